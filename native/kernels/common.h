@@ -1,0 +1,94 @@
+// Small helpers for every kernel: views of buffers, tasks, and loops over ragged ends.
+#pragma once
+
+#include "../backend.h"
+#include "../simd/simd.h"
+
+namespace {
+
+using stapes::Call;
+
+constexpr int smaller(int a, int b) { return a < b ? a : b; }
+constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
+constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
+constexpr size_t whole_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
+
+template <int N>
+struct Constant {
+  static constexpr int value = N;
+};
+
+template <class T>
+struct View {
+  View(const stapes_buffer& buffer)
+      : data(static_cast<T*>(buffer.data)), rows(buffer.rows), width(buffer.width) {}
+  T* operator[](size_t row) const { return data + row * width; }
+
+  T* data;
+  int rows, width;
+};
+
+inline void check_index(int32_t index, int limit) {
+  if (index < 0 || index >= limit) throw stapes::BadIndex{};
+}
+
+// Calls task(index, thread) for each index below `count`.
+template <class Task>
+void parallel(const Call& call, int count, Task task) {
+  const auto thunk = [](void* closure, int index, int thread) {
+    (*static_cast<Task*>(closure))(index, thread);
+  };
+  stapes::run_tasks(call.pool, count, thunk, &task);
+}
+
+// Calls task(row) for each row, in batches that are worth the microsecond of a hand-over.
+template <class Task>
+void parallel_rows(const Call& call, int rows, int width, Task task) {
+  const int batch = ceil_div(8192, width);
+  parallel(call, ceil_div(rows, batch), [&](int index, int) {
+    for (int row = index * batch; row < smaller(rows, (index + 1) * batch); ++row) task(row);
+  });
+}
+
+// Cuts `total` rows into the fewest chunks of at most `limit`, all of about the same size.
+struct Chunks {
+  Chunks(int rows, int limit)
+      : total(rows), count(ceil_div(rows, limit)), size(count ? ceil_div(rows, count) : 0) {}
+  int first(int chunk) const { return chunk * size; }
+  int rows(int chunk) const { return smaller(size, total - chunk * size); }
+
+  int total, count, size;
+};
+
+// One vector's place in a row. Lanes past the end of the row read as `fill` and are not written.
+struct Span {
+  STAPES_INLINE F32 read(const float* row, float fill = 0) const {
+    if (lanes == kLanes) return load(row + start);
+    float padded[kLanes];
+    for (int i = 0; i < kLanes; ++i) padded[i] = i < lanes ? row[start + i] : fill;
+    return load(padded);
+  }
+  STAPES_INLINE void write(float* row, F32 value) const {
+    if (lanes == kLanes) return store(row + start, value);
+    float padded[kLanes];
+    store(padded, value);
+    memcpy(row + start, padded, lanes * sizeof(float));
+  }
+
+  int start, lanes;
+};
+
+template <class Body>
+STAPES_INLINE void each_vector(int width, Body body) {
+  int start = 0;
+  for (; start + kLanes <= width; start += kLanes) body(Span{start, kLanes});
+  if (start < width) body(Span{start, width - start});
+}
+
+// The address may lie past the end of a buffer, so it is never formed by pointer arithmetic.
+STAPES_INLINE void prefetch_bytes(const void* base, size_t offset, size_t bytes) {
+  const uintptr_t first = reinterpret_cast<uintptr_t>(base) + offset;
+  for (size_t i = 0; i < bytes; i += 64) prefetch(reinterpret_cast<const void*>(first + i));
+}
+
+}  // namespace

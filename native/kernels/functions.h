@@ -1,0 +1,83 @@
+// Elementary functions and reductions, accurate to a few units in the last place of a float.
+#pragma once
+
+#include "common.h"
+
+namespace {
+
+constexpr float kLog2E = 1.44269504f;
+
+template <int N>
+STAPES_INLINE F32 polynomial(F32 x, const float (&highest_first)[N]) {
+  F32 sum = splat(highest_first[0]);
+  STAPES_UNROLL
+  for (int i = 1; i < N; ++i) sum = mul_add(sum, x, splat(highest_first[i]));
+  return sum;
+}
+
+// 2^x for x <= 0. Results stop at 2^-50, so that neither they nor their squares are subnormal,
+// which many CPUs handle a hundred times more slowly.
+STAPES_INLINE F32 exp2_negative(F32 x) {
+  x = larger(splat(-50), x);
+  const F32 rounder = splat(0x1.8p23f), shifted = x + rounder;  // round(x) is in the low bits
+  constexpr float kMinimax[] = {0.00132647273f, 0.00967151305f, 0.0555073375f,
+                                0.240222421f,   0.693146978f,   1.0f};
+  const F32 fraction = polynomial(x - (shifted - rounder), kMinimax);
+  return as_float(as_bits(fraction) + (as_bits(shifted) << 23));
+}
+
+// x * Phi(x), written as max(x, 0) - |x| * erfc(|x| / sqrt 2) / 2 with Abramowitz and
+// Stegun 7.1.26.
+STAPES_INLINE F32 gelu(F32 x) {
+  constexpr float kHalfErfc[] = {0.5307027145f, -0.7265760135f, 0.7107068705f, -0.142248368f,
+                                 0.127414796f};
+  const F32 size = magnitude(x), t = splat(1) / mul_add(size, splat(0.2316418883f), splat(1));
+  const F32 tail = polynomial(t, kHalfErfc) * t * exp2_negative(x * x * splat(-0.5f * kLog2E));
+  return larger(x, splat(0)) - size * tail;
+}
+
+// Numbered as in ACTIVATIONS of ops.py.
+enum Activation { kIdentity, kGelu, kSquare };
+
+template <class Body>
+STAPES_INLINE void with_activation(int activation, Body body) {
+  switch (activation) {
+    case kGelu:
+      return body([](F32 x) { return gelu(x); });
+    case kSquare:
+      return body([](F32 x) { return x * x; });
+    default:
+      return body([](F32 x) { return x; });
+  }
+}
+
+inline float row_max(const float* x, int width) {
+  F32 a = splat(-INFINITY), b = a;  // two chains, to hide the latency
+  int i = 0;
+  for (; i + 2 * kLanes <= width; i += 2 * kLanes) {
+    a = larger(a, load(x + i));
+    b = larger(b, load(x + i + kLanes));
+  }
+  each_vector(width - i, [&](Span s) { a = larger(a, s.read(x + i, -INFINITY)); });
+  return reduce_max(larger(a, b));
+}
+
+// Replaces x by exp(scale * (x - max x)) and returns the sum of those.
+inline float exponentiate(float* x, int width, float scale) {
+  const F32 top = splat(row_max(x, width)), factor = splat(scale * kLog2E);
+  F32 sum = splat(0);
+  each_vector(width, [&](Span s) {
+    const F32 e = exp2_negative((s.read(x, -INFINITY) - top) * factor);
+    s.write(x, e);
+    sum = sum + e;
+  });
+  return reduce_sum(sum);
+}
+
+inline float inner_product(const float* a, const float* b, int width) {
+  F32 sum = splat(0);
+  each_vector(width, [&](Span s) { sum = mul_add(s.read(a), s.read(b), sum); });
+  return reduce_sum(sum);
+}
+
+}  // namespace

@@ -1,0 +1,131 @@
+// out[r, n] = sum over i of x[r, i] * w[n, i], for some rows of x and one panel of w.
+//
+// Few rows: bound by reading w, which is read once, in order. Many rows: bound by the multiply
+// instruction. Each output is summed by one thread in the order of its inputs, so results depend
+// neither on the thread count nor on the other rows.
+#pragma once
+
+#include "quantize.h"
+
+namespace {
+
+constexpr size_t kPrefetchBytes = 4096;
+
+// The rows of x that one task multiplies by panel after panel.
+template <class Format, bool = Format::kInteger>
+struct Operand;
+
+// Integer weights stay still: a block is unpacked into registers once and all the rows stream past
+// it, adding into `out`, which the L1 cache holds. So unpacking costs almost nothing from a few
+// rows on, and one loop serves every row count.
+template <class Format>
+struct Operand<Format, true> {
+  static size_t scratch_bytes(int rows, int width) {
+    return whole_lines(sizeof(Quantized) * rows * ceil_div(width, kBlock));
+  }
+
+  // Call for each row before the first product.
+  void prepare(int row) const {
+    quantize_row<Format>(x + row * x_stride, width, static_cast<Quantized*>(scratch) + row, rows);
+  }
+
+  void multiply(const typename Format::Group* panel, float* out, size_t out_stride) const {
+    add_block<true>(panel, 0, out, out_stride);
+    for (int b = 1; b < ceil_div(width, kBlock); ++b) add_block<false>(panel, b, out, out_stride);
+  }
+
+  template <bool First>
+  STAPES_INLINE void add_block(const typename Format::Group* panel, size_t b, float* out,
+                               size_t out_stride) const {
+    constexpr size_t kBlocks = Format::kDepth / kBlock, kBytes = sizeof *panel / kBlocks;
+    prefetch_bytes(panel, b * kBytes + kPrefetchBytes, kBytes);
+    Unpacked w[kIntVectors];
+    STAPES_UNROLL
+    for (int v = 0; v < kIntVectors; ++v)
+      Format::unpack(panel[b / kBlocks], int(b % kBlocks), v * kLanes, w[v]);
+
+    const Quantized* q = static_cast<const Quantized*>(scratch) + b * rows;
+    for (const Quantized* end = q + rows; q < end; ++q, out += out_stride) {
+      F32 sums[kIntVectors];
+      STAPES_UNROLL
+      for (int v = 0; v < kIntVectors; ++v) {
+        constexpr int kRun = kSteps / Format::kScales;
+        F32 product =
+            to_float(dot<kRun>(splat_int(q->starts[0]), w[v].codes, q->codes)) * w[v].scales[0];
+        if constexpr (Format::kScales == 2) {
+          const I32 rest =
+              dot<kRun>(splat_int(q->starts[1]), w[v].codes + kRun, q->codes + 4 * kRun);
+          product = mul_add(to_float(rest), w[v].scales[1], product);
+        }
+        sums[v] = mul_add(product, splat(q->scale), First ? splat(0) : load(out + v * kLanes));
+        if constexpr (Format::kOffset) sums[v] = mul_add(w[v].offset, splat(q->sum), sums[v]);
+      }
+      STAPES_UNROLL
+      for (int v = 0; v < kIntVectors; ++v) store(out + v * kLanes, sums[v]);
+    }
+  }
+
+  const float* x;
+  size_t x_stride;
+  int rows, width;
+  void* scratch;
+};
+
+// Float weights need no unpacking to speak of, so here the sums stay still, as a tile of registers.
+template <class Format>
+struct Operand<Format, false> {
+  static size_t scratch_bytes(int, int) { return 0; }
+  void prepare(int) const {}
+
+  void multiply(const typename Format::Group* panel, float* out, size_t out_stride) const {
+    multiply_from<6>(0, panel, out, out_stride);
+  }
+
+  template <int Rows>
+  void multiply_from(int row, const typename Format::Group* panel, float* out,
+                     size_t out_stride) const {
+    for (; row + Rows <= rows; row += Rows) {
+      const float* in = x + row * x_stride;
+      row ? tile<Rows, false>(in, panel, out + row * out_stride, out_stride)
+          : tile<Rows, true>(in, panel, out, out_stride);
+    }
+    if constexpr (Rows > 1) multiply_from<Rows - 1>(row, panel, out, out_stride);
+  }
+
+  template <int Rows, bool Cold>
+  void tile(const float* in, const typename Format::Group* panel, float* out,
+            size_t out_stride) const {
+    F32 sums[Rows * kFloatVectors];
+    STAPES_UNROLL
+    for (int t = 0; t < Rows * kFloatVectors; ++t) sums[t] = splat(0);
+    for (int i = 0; i < width; ++i) {
+      if constexpr (Cold) prefetch_bytes(panel + i, kPrefetchBytes, sizeof *panel);
+      STAPES_UNROLL
+      for (int t = 0; t < Rows * kFloatVectors; ++t) {
+        const F32 w = load(panel[i].values + t % kFloatVectors * kLanes);
+        sums[t] = mul_add(splat(in[t / kFloatVectors * x_stride + i]), w, sums[t]);
+      }
+    }
+    STAPES_UNROLL
+    for (int t = 0; t < Rows * kFloatVectors; ++t) {
+      store(out + t / kFloatVectors * out_stride + t % kFloatVectors * kLanes, sums[t]);
+    }
+  }
+
+  const float* x;
+  size_t x_stride;
+  int rows, width;
+  void* scratch;
+};
+
+// Fills `outputs` columns of `out`, rounded up to whole panels, from output `first` of the matrix
+// on.
+template <class Format>
+void multiply(const Operand<Format>& x, void* matrix, int first, int outputs, float* out,
+              size_t out_stride) {
+  for (int n = 0; n < outputs; n += Format::kPanel) {
+    x.multiply(panel_at<Format>(matrix, first + n, x.width), out + n, out_stride);
+  }
+}
+
+}  // namespace

@@ -1,0 +1,204 @@
+// Builds the panels of formats.h: from the rows of a GGUF tensor, or from floats.
+#pragma once
+
+#include "formats.h"
+
+namespace {
+
+// Byte `index` of each lane, as a signed number.
+STAPES_INLINE F32 byte_of(I32 codes, int index) {
+  return to_float(codes << (24 - 8 * index) >> 24);
+}
+
+// The length of the longer half of each lane's block, over the most that x86.h allows it.
+// Rounding 16 values adds up to 2 to a length, hence 254 for 256.
+STAPES_INLINE F32 narrow_excess(const F32* values) {
+  F32 squares[2] = {splat(0), splat(0)};
+  STAPES_UNROLL
+  for (int i = 0; i < kBlock; ++i)
+    squares[i % 4 / 2] = mul_add(values[i], values[i], squares[i % 4 / 2]);
+  return root(larger(squares[0], squares[1])) * splat(1.0f / 254);
+}
+
+STAPES_INLINE void store_codes(Q8::Group& group, int lane, const F32* values, F32 factor) {
+  for (int s = 0; s < kSteps; ++s) {
+    I32 codes = splat_int(0);
+    STAPES_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const I32 code = to_nearest(values[4 * s + i] * factor) + splat_int(Q8::kZero);
+      codes = codes | (code & splat_int(0xFF)) << 8 * i;
+    }
+    store_bits(&group.codes[s][lane], codes);
+  }
+}
+
+// encode() fills a group from floats laid out as [kDepth][kPanel].
+
+inline void encode(Q8::Group& group, const float* tile) {
+  for (int lane = 0; lane < Q8::kPanel; lane += kLanes) {
+    F32 values[kBlock], peak = splat(0);
+    for (int i = 0; i < kBlock; ++i) {
+      values[i] = load(tile + i * Q8::kPanel + lane);
+      peak = larger(peak, magnitude(values[i]));
+    }
+    F32 scale = peak * splat(1.0f / 127);
+    if constexpr (kNarrowSums) scale = larger(scale, narrow_excess(values));
+    // Raised by one step of half precision, so that storing it neither shrinks nor zeroes it.
+    store(group.scale + lane, mul_add(scale, splat(1 + 0x1p-11f), splat(0x1p-24f)));
+    store_codes(group, lane, values, splat(1) / load(group.scale + lane));
+  }
+}
+
+template <class Group>
+void encode(Group& group, const float* tile) {
+  for (int lane = 0; lane < Floats<float>::kPanel; lane += kLanes)
+    store(group.values + lane, load(tile + lane));
+}
+
+// Fills a panel from floats, where source[lane * lane_stride + i * input_stride] is input i of a
+// lane.
+template <class Format>
+void encode_panel(typename Format::Group* panel, const float* source, size_t lane_stride,
+                  size_t input_stride, int lanes, int width) {
+  constexpr int kPanel = Format::kPanel;
+  float tile[kBlock][kPanel];
+  for (int first = 0; first < width; first += kBlock, source += kBlock * input_stride) {
+    const int depth = smaller(kBlock, width - first);
+    if (lanes < kPanel || depth < kBlock) memset(tile, 0, sizeof tile);
+    for (int i = 0; i < depth; ++i) {
+      const float* input = source + i * input_stride;
+      if (lane_stride == 1 && lanes == kPanel) {
+        memcpy(tile[i], input, sizeof tile[i]);
+      } else {
+        for (int lane = 0; lane < lanes; ++lane) tile[i][lane] = input[lane * lane_stride];
+      }
+    }
+    for (int i = 0; i < depth; i += Format::kDepth) encode(*panel++, tile[i]);
+  }
+}
+
+// Stored<Format> is a group of one output as GGUF stores it. place() copies it into a lane.
+template <class Format>
+struct Stored;
+
+template <class Element>
+struct Stored<Floats<Element>> {
+  void place(typename Floats<Element>::Group& group, int lane) const {
+    memcpy(&group.values[lane], bytes, sizeof bytes);
+  }
+
+  uint8_t bytes[sizeof(Element)];
+};
+
+template <>
+struct Stored<Q8> {
+  void place(Q8::Group& group, int lane) const {
+    memcpy(&group.scale[lane], scale, sizeof scale);
+    for (int s = 0; s < kSteps; ++s) memcpy(&group.codes[s][lane], codes + 4 * s, 4);
+  }
+
+  uint8_t scale[2], codes[kBlock];
+};
+
+template <int Bits>
+void place_codes(typename KQuant<Bits>::Block& block, int lane, const uint8_t (&codes)[kBlock]) {
+  using Format = KQuant<Bits>;
+  uint32_t steps[kSteps], planes[Bits] = {};
+  memcpy(steps, codes, sizeof steps);
+  STAPES_UNROLL
+  for (int s = 0; s < kSteps; ++s) {
+    planes[s / 2] |= (steps[s] & Format::kLowMask) << s % 2 * 4;
+    if constexpr (Format::kHighBits > 0) {
+      planes[Format::high_plane(s)] |= (steps[s] >> 4 & Format::kHighMask) << Format::high_shift(s);
+    }
+  }
+  for (int p = 0; p < Bits; ++p) block.planes[p][lane] = planes[p];
+}
+
+template <int Bits>
+struct Stored<KQuant<Bits>> {
+  void place(typename KQuant<Bits>::Group& group, int lane) const {
+    for (int k = 0; k < 2; ++k) memcpy(&group.factors[k][lane], factors[k], 2);
+    const uint8_t *fifth_bits = bits, *nibbles = bits + (Bits - 4) * kBlock;
+    for (int b = 0; b < 8; ++b) {
+      for (int k = 0; k < 2; ++k) {  // the scale, then the minimum: 6 bits each
+        const int early = scales[4 * k + b % 4],
+                  late = (scales[8 + b % 4] >> 4 * k & 15) | early >> 6 << 4;
+        group.blocks[b].scales[k][lane] = int8_t(b < 4 ? early & 63 : late);
+      }
+      uint8_t codes[kBlock];
+      for (int i = 0; i < kBlock; ++i) {
+        codes[i] = nibbles[b / 2 * kBlock + i] >> b % 2 * 4 & 15;
+        if constexpr (Bits == 5) codes[i] |= (fifth_bits[i] >> b & 1) << 4;
+      }
+      place_codes<Bits>(group.blocks[b], lane, codes);
+    }
+  }
+
+  uint8_t factors[2][2], scales[12], bits[Bits * kBlock];
+};
+
+template <>
+struct Stored<KQuant<6>> {
+  void place(KQuant<6>::Group& group, int lane) const {
+    memcpy(&group.factors[0][lane], factor, sizeof factor);
+    for (int b = 0; b < 8; ++b) {
+      for (int k = 0; k < 2; ++k) group.blocks[b].scales[k][lane] = scales[b][k];
+      uint8_t codes[kBlock];
+      for (int i = 0; i < kBlock; ++i) {
+        codes[i] = uint8_t((low[b / 4][b % 2][i] >> b % 4 / 2 * 4 & 15) |
+                           (high[b / 4][i] >> b % 4 * 2 & 3) << 4);
+      }
+      place_codes<6>(group.blocks[b], lane, codes);
+    }
+  }
+
+  uint8_t low[2][2][kBlock], high[2][kBlock];
+  int8_t scales[8][2];
+  uint8_t factor[2];
+};
+
+// Gives a file's signed codes the offset, and the length, that `dot` needs of them.
+// A block that is short enough keeps its codes and its scale exactly.
+inline void adapt(Q8::Group& group) {
+  if constexpr (!kNarrowSums && Q8::kZero == 0) return;
+  for (int lane = 0; lane < Q8::kPanel; lane += kLanes) {
+    F32 values[kBlock], shrink = splat(1);
+    STAPES_UNROLL
+    for (int i = 0; i < kBlock; ++i)
+      values[i] = byte_of(load_bits(&group.codes[i / 4][lane]), i % 4);
+    if constexpr (kNarrowSums) shrink = larger(shrink, narrow_excess(values));
+    store(group.scale + lane, load(group.scale + lane) * shrink);
+    store_codes(group, lane, values, splat(1) / shrink);
+  }
+}
+
+template <class Group>
+void adapt(Group&) {}
+
+// (packed, stored): the same matrix and type on both sides.
+inline void pack(const Call& call) {
+  const stapes_buffer &packed = call.buffers[0], &stored = call.buffers[1];
+  with_format(stored.type, [&](auto format) {
+    using Format = decltype(format);
+    const size_t groups = groups_in<Format>(stored.width);
+    parallel(call, ceil_div(stored.rows, Format::kPanel), [&](int index, int) {
+      const int first = index * Format::kPanel,
+                lanes = smaller(Format::kPanel, stored.rows - first);
+      const auto* source = static_cast<const Stored<Format>*>(stored.data) + first * groups;
+      auto* panel = panel_at<Format>(packed.data, first, stored.width);
+      if (lanes < Format::kPanel) memset(panel, 0, groups * sizeof *panel);
+      constexpr size_t kTogether =
+          ceil_div(kBlock, Format::kDepth);  // use whole cache lines of a row
+      for (size_t start = 0; start < groups; start += kTogether) {
+        const size_t end = start + kTogether < groups ? start + kTogether : groups;
+        for (int lane = 0; lane < lanes; ++lane) {
+          for (size_t g = start; g < end; ++g) source[lane * groups + g].place(panel[g], lane);
+        }
+        for (size_t g = start; g < end; ++g) adapt(panel[g]);
+      }
+    });
+  });
+}
+
+}  // namespace

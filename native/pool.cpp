@@ -1,0 +1,118 @@
+#include "pool.h"
+
+#include <chrono>
+
+#include "system.h"
+
+namespace stapes {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Long enough to bridge the Python between two decoder steps, short enough not to show as load.
+constexpr std::chrono::microseconds kSpinTime{1000};
+
+// Spins for a few microseconds, then offers the CPU to whoever else wants it.
+template <class Condition>
+bool spin_until(Condition done) {
+  for (int i = 0; i < 256; ++i) {
+    if (done()) return true;
+    spin_pause();
+  }
+  std::this_thread::yield();
+  return done();
+}
+
+}  // namespace
+
+Pool::Pool(int threads) : threads_(threads), shares_(threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) {
+      workers_.emplace_back(&Pool::serve, this, thread);
+    }
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Pool::~Pool() { stop(); }
+
+void Pool::stop() {
+  stopping_ = true;
+  announce();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Pool::run(int count, Task task, void* closure) {
+  if (count <= 1 || threads_ == 1) {
+    for (int index = 0; index < count; ++index) task(closure, index, 0);
+    return;
+  }
+  task_ = task;
+  closure_ = closure;
+  for (int thread = 0; thread < threads_; ++thread) {
+    const auto boundary = [&](int64_t t) { return static_cast<int>(t * count / threads_); };
+    shares_[thread].next.store(boundary(thread), std::memory_order_relaxed);
+    shares_[thread].end = boundary(thread + 1);
+  }
+  open_ = true;
+  announce();
+  work(0);
+  open_ = false;
+  while (!spin_until([&] { return busy_ == 0; })) {
+  }
+}
+
+void Pool::announce() {
+  ++jobs_;
+  if (sleepers_ > 0) {
+    const std::lock_guard lock(sleep_mutex_);
+    wake_.notify_all();
+  }
+}
+
+void Pool::serve(int thread) {
+  for (unsigned seen = 0; !stopping_; seen = jobs_) {
+    ++busy_;
+    if (open_) work(thread);
+    --busy_;
+    await_job(seen);
+  }
+}
+
+void Pool::await_job(unsigned seen) {
+  const auto announced = [&] { return jobs_ != seen; };
+  for (const auto deadline = Clock::now() + kSpinTime; Clock::now() < deadline;) {
+    if (spin_until(announced)) return;
+  }
+  std::unique_lock lock(sleep_mutex_);
+  ++sleepers_;
+  wake_.wait(lock, announced);
+  --sleepers_;
+}
+
+void Pool::work(int thread) {
+  for (int offset = 0; offset < threads_; ++offset) {
+    Share& share = shares_[(thread + offset) % threads_];
+    while (share.next.load(std::memory_order_relaxed) < share.end) {
+      const int index = share.next.fetch_add(1, std::memory_order_relaxed);
+      if (index < share.end) task_(closure_, index, thread);
+    }
+  }
+}
+
+void Pool::reserve_scratch(size_t bytes) {
+  const size_t lines = bytes / sizeof(CacheLine) + 1;
+  if (lines > scratch_lines_) {
+    scratch_.reset(new CacheLine[lines * threads_]);
+    scratch_lines_ = lines;
+  }
+  for (int thread = 0; thread < threads_; ++thread) scratch_[thread * scratch_lines_] = {};
+}
+
+void run_tasks(Pool& pool, int count, Task task, void* closure) { pool.run(count, task, closure); }
+void reserve_scratch(Pool& pool, size_t bytes) { pool.reserve_scratch(bytes); }
+char* scratch(Pool& pool, int thread) { return pool.scratch(thread); }
+
+}  // namespace stapes

@@ -1,0 +1,86 @@
+// AVX2 with FMA and F16C: 16 registers of 8 lanes.
+#pragma once
+
+#include "x86.h"
+
+namespace {
+
+constexpr int kLanes = 8, kIntVectors = 1, kFloatVectors = 2, kByteOffset = 128;
+
+struct F32 {
+  __m256 v;
+};
+struct I32 {
+  __m256i v;
+};
+
+STAPES_INLINE F32 splat(float x) { return {_mm256_set1_ps(x)}; }
+STAPES_INLINE F32 load(const float* p) { return {_mm256_loadu_ps(p)}; }
+STAPES_INLINE void store(float* p, F32 a) { _mm256_storeu_ps(p, a.v); }
+STAPES_INLINE F32 load(const uint16_t* p) {
+  return {_mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p)))};
+}
+STAPES_INLINE void store(uint16_t* p, F32 a) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(p), _mm256_cvtps_ph(a.v, 0));
+}
+STAPES_INLINE F32 load(const int8_t* p) {
+  return {_mm256_cvtepi32_ps(
+      _mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(p))))};
+}
+
+STAPES_INLINE F32 operator+(F32 a, F32 b) { return {_mm256_add_ps(a.v, b.v)}; }
+STAPES_INLINE F32 operator-(F32 a, F32 b) { return {_mm256_sub_ps(a.v, b.v)}; }
+STAPES_INLINE F32 operator*(F32 a, F32 b) { return {_mm256_mul_ps(a.v, b.v)}; }
+STAPES_INLINE F32 operator/(F32 a, F32 b) { return {_mm256_div_ps(a.v, b.v)}; }
+STAPES_INLINE F32 mul_add(F32 a, F32 b, F32 c) { return {_mm256_fmadd_ps(a.v, b.v, c.v)}; }
+STAPES_INLINE F32 larger(F32 a, F32 b) { return {_mm256_max_ps(a.v, b.v)}; }
+STAPES_INLINE F32 magnitude(F32 a) { return {_mm256_andnot_ps(_mm256_set1_ps(-0.0f), a.v)}; }
+STAPES_INLINE F32 root(F32 a) { return {_mm256_sqrt_ps(a.v)}; }
+
+STAPES_INLINE I32 splat_int(int32_t x) { return {_mm256_set1_epi32(x)}; }
+STAPES_INLINE I32 load_bits(const void* p) {
+  return {_mm256_loadu_si256(static_cast<const __m256i*>(p))};
+}
+STAPES_INLINE void store_bits(void* p, I32 a) {
+  _mm256_storeu_si256(static_cast<__m256i*>(p), a.v);
+}
+STAPES_INLINE I32 operator+(I32 a, I32 b) { return {_mm256_add_epi32(a.v, b.v)}; }
+STAPES_INLINE I32 operator&(I32 a, I32 b) { return {_mm256_and_si256(a.v, b.v)}; }
+STAPES_INLINE I32 operator|(I32 a, I32 b) { return {_mm256_or_si256(a.v, b.v)}; }
+STAPES_INLINE I32 operator<<(I32 a, int n) { return {_mm256_slli_epi32(a.v, n)}; }
+STAPES_INLINE I32 operator>>(I32 a, int n) { return {_mm256_srai_epi32(a.v, n)}; }
+
+STAPES_INLINE F32 to_float(I32 a) { return {_mm256_cvtepi32_ps(a.v)}; }
+STAPES_INLINE I32 to_nearest(F32 a) { return {_mm256_cvtps_epi32(a.v)}; }
+STAPES_INLINE F32 as_float(I32 a) { return {_mm256_castsi256_ps(a.v)}; }
+STAPES_INLINE I32 as_bits(F32 a) { return {_mm256_castps_si256(a.v)}; }
+
+STAPES_INLINE F32 swap_neighbours(F32 a) { return {_mm256_permute_ps(a.v, 0xB1)}; }
+STAPES_INLINE F32 sum_quads(F32 a) { return a + F32{_mm256_permute2f128_ps(a.v, a.v, 1)}; }
+STAPES_INLINE float reduce_sum(F32 a) { return reduce_sum(a.v); }
+STAPES_INLINE float reduce_max(F32 a) { return reduce_max(a.v); }
+
+STAPES_INLINE void store_block(int8_t* p, const I32* a) {
+  const __m256i bytes =
+      _mm256_packs_epi16(_mm256_packs_epi32(a[0].v, a[1].v), _mm256_packs_epi32(a[2].v, a[3].v));
+  store_bits(p, {_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))});
+}
+
+constexpr bool kNarrowSums = true;
+
+template <int Steps>
+STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
+  __m256i sum = start.v;
+  STAPES_UNROLL
+  for (int s = 0; s < Steps; ++s) {
+    sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(w[s].v, splat_int(four_bytes(x + 4 * s)).v));
+  }
+  return {_mm256_madd_epi16(sum, _mm256_set1_epi16(1))};
+}
+
+template <int Count>
+STAPES_INLINE int32_t dot_start(const int8_t* x, int zero) {
+  return narrow_start<Count>(x, zero);
+}
+
+}  // namespace

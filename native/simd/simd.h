@@ -1,0 +1,34 @@
+// The vector vocabulary that the kernels are written in. Each header here defines:
+//
+//   F32, I32        kLanes floats or 32-bit integers, with the helpers that portable.h spells out
+//   kIntVectors     vectors of outputs in an int8 panel; 8 registers hold a block of each
+//   kFloatVectors   vectors of outputs in a float tile of 6 rows
+//   dot<Steps>      in each lane, start + the products of 4 * Steps weight bytes with as many
+//                   activations, which all lanes share
+//   dot_start<N>    the `start` that cancels an offset of `zero` in the weight bytes
+//   kByteOffset     the offset that full 8-bit weights carry: 128 where `dot` wants them unsigned
+//   kNarrowSums     whether `dot` adds in 16 bits, which limits its operands (see x86.h)
+#pragma once
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#define STAPES_INLINE __forceinline
+#define STAPES_UNROLL
+#else
+#define STAPES_INLINE inline __attribute__((always_inline))
+#define STAPES_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+#if defined(STAPES_AVX512VNNI) || defined(STAPES_AVX512)
+#include "avx512.h"
+#elif defined(STAPES_AVX2)
+#include "avx2.h"
+#elif defined(STAPES_NEON)
+#include "neon.h"
+#else
+#include "portable.h"
+#endif

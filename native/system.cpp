@@ -1,0 +1,157 @@
+#include "system.h"
+
+#include <algorithm>
+#include <climits>
+#include <cstdint>
+#include <cstdio>
+#include <string>
+#include <thread>
+
+#if defined(_WIN32)
+#define NOMINMAX
+#include <windows.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__linux__)
+#include <sched.h>
+#include <sys/auxv.h>
+#endif
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define STAPES_X86
+#include <immintrin.h>
+#if defined(_MSC_VER)
+#include <intrin.h>
+#else
+#include <cpuid.h>
+#endif
+#endif
+
+namespace stapes {
+namespace {
+
+#if defined(__APPLE__)
+int system_value(const char* name) {
+  int value = 0;
+  size_t size = sizeof value;
+  return sysctlbyname(name, &value, &size, nullptr, 0) == 0 ? value : 0;
+}
+#endif
+
+#if defined(__linux__)
+template <class... Fields>
+bool scan_file(const std::string& path, const char* format, Fields... fields) {
+  std::FILE* file = std::fopen(path.c_str(), "r");
+  if (!file) return false;
+  const bool complete = std::fscanf(file, format, fields...) == sizeof...(fields);
+  std::fclose(file);
+  return complete;
+}
+
+// The tightest CPU quota on this process's cgroup and its ancestors, rounded up to whole CPUs.
+int quota_cpus() {
+  long quota = 0, period = 0, cpus = INT_MAX;
+  const auto tighten = [&] {
+    if (quota > 0 && period > 0) cpus = std::min(cpus, (quota + period - 1) / period);
+  };
+  const std::string root = "/sys/fs/cgroup";
+  if (scan_file(root + "/cpu/cpu.cfs_quota_us", "%ld", &quota) &&
+      scan_file(root + "/cpu/cpu.cfs_period_us", "%ld", &period)) {
+    tighten();  // version 1, as a container sees it
+  }
+  char own[1024] = "";
+  scan_file("/proc/self/cgroup", "0::%1023[^\n]", own);
+  for (std::string group = own;; group.erase(group.rfind('/'))) {
+    if (scan_file(root + group + "/cpu.max", "%ld %ld", &quota, &period)) tighten();
+    if (group.find('/') == std::string::npos) return static_cast<int>(cpus);
+  }
+}
+#endif
+
+#if defined(STAPES_X86)
+struct Cpuid {
+  uint32_t eax, ebx, ecx, edx;
+};
+
+Cpuid cpuid(int leaf) {
+#if defined(_MSC_VER)
+  int r[4];
+  __cpuidex(r, leaf, 0);
+  return {uint32_t(r[0]), uint32_t(r[1]), uint32_t(r[2]), uint32_t(r[3])};
+#else
+  Cpuid r;
+  __cpuid_count(leaf, 0, r.eax, r.ebx, r.ecx, r.edx);
+  return r;
+#endif
+}
+
+// The register files that the operating system saves across a context switch.
+uint32_t saved_registers() {
+#if defined(_MSC_VER) && !defined(__clang__)
+  return static_cast<uint32_t>(_xgetbv(0));
+#else
+  uint32_t low, high;
+  __asm__("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+#endif
+}
+
+bool has_all(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
+#endif
+
+}  // namespace
+
+CpuFeatures cpu_features() {
+  CpuFeatures features;
+#if defined(STAPES_X86)
+  constexpr uint32_t kFmaXsaveAvxF16c = 1u << 12 | 1u << 27 | 1u << 28 | 1u << 29;
+  constexpr uint32_t kAvx512FDqBwVl = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31;
+  if (cpuid(0).eax < 7 || !has_all(cpuid(1).ecx, kFmaXsaveAvxF16c)) return features;
+  const Cpuid extended = cpuid(7);
+#if defined(__APPLE__)
+  const bool saves_zmm = system_value("hw.optional.avx512f");  // enabled on first use
+#else
+  const bool saves_zmm = has_all(saved_registers(), 0xE6);
+#endif
+  features.avx2 = has_all(saved_registers(), 0x06) && has_all(extended.ebx, 1u << 5);
+  features.avx512 = features.avx2 && saves_zmm && has_all(extended.ebx, kAvx512FDqBwVl);
+  features.avx512vnni = features.avx512 && has_all(extended.ecx, 1u << 11);
+#elif defined(__APPLE__)
+  features.neon_dot = system_value("hw.optional.arm.FEAT_DotProd");
+#elif defined(_WIN32)
+  constexpr DWORD kDotProduct = 43;  // PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE, missing in older SDKs
+  features.neon_dot = IsProcessorFeaturePresent(kDotProduct);
+#elif defined(__linux__) && defined(__aarch64__)
+  features.neon_dot = getauxval(AT_HWCAP) & (1ul << 20);  // HWCAP_ASIMDDP
+#endif
+  return features;
+}
+
+int usable_cpus() {
+  int cpus = static_cast<int>(std::thread::hardware_concurrency());
+#if defined(_WIN32)
+  DWORD_PTR allowed = 0, all = 0;
+  if (GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all) && allowed) {
+    for (cpus = 0; allowed; allowed &= allowed - 1) ++cpus;
+  }
+#elif defined(__APPLE__)
+  if (const int fast = system_value("hw.perflevel0.logicalcpu")) cpus = fast;
+#elif defined(__linux__)
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cpus = CPU_COUNT(&allowed);
+  cpus = std::min(cpus, quota_cpus());
+#endif
+  return std::max(cpus, 1);
+}
+
+void spin_pause() {
+#if defined(STAPES_X86)
+  _mm_pause();
+#elif defined(_WIN32)
+  YieldProcessor();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
+#endif
+}
+
+}  // namespace stapes
