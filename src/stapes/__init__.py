@@ -1,0 +1,45 @@
+"""An on-device speech engine.
+
+>>> import stapes
+>>> stapes.transcribe("talk.mp3").text  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from stapes.errors import AudioError, EngineError, HubError, ModelError, OptionError, StapesError
+
+if TYPE_CHECKING:
+    from stapes.api import Model, embed, load, transcribe
+    from stapes.transcription.results import Segment, Token, Transcript, Word
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AudioError",
+    "EngineError",
+    "HubError",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "Segment",
+    "StapesError",
+    "Token",
+    "Transcript",
+    "Word",
+    "embed",
+    "load",
+    "transcribe",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Put off importing NumPy and the engine until something needs them."""
+    if name not in __all__:
+        raise AttributeError(f"module 'stapes' has no attribute {name!r}")
+    results = import_module("stapes.transcription.results")
+    return getattr(results if hasattr(results, name) else import_module("stapes.api"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,161 @@
+"""The public interface: `load`, `transcribe`, `embed` and `Model`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+from functools import lru_cache
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from stapes.audio.source import Audio, Tape, read_blocks
+from stapes.engine.executor import Executor, create_executor
+from stapes.engine.storage import Floats
+from stapes.errors import ModelError, OptionError, require_count
+from stapes.formats.gguf import GgufFile
+from stapes.models.blocks import Weights
+from stapes.models.catalogue import DEFAULT_MODEL
+from stapes.models.store import ModelName, fetch
+from stapes.search.beam import MAX_BEAMS
+from stapes.transcription.languages import Language, allowed_languages
+from stapes.transcription.results import Transcript
+from stapes.transcription.whisper import Options, WhisperTranscriber
+
+
+class Model:
+    """A loaded model, from `stapes.load`. Any number of threads may use it at once."""
+
+    def __init__(self, path: Path, executor: Executor) -> None:
+        self.path, self.executor = path, executor
+        with GgufFile(path) as checkpoint:
+            architecture = checkpoint.setting("general.architecture", str, "unnamed")
+            if architecture != "whisper":
+                raise ModelError(
+                    f"{path} holds a {architecture!r} model, which stapes does not run. "
+                    "`stapes models` lists those that it does."
+                )
+            self._transcriber = WhisperTranscriber(Weights(checkpoint, executor))
+
+    def __repr__(self) -> str:
+        executor = self.executor
+        return f"<stapes.Model {self.path.name} on {executor.name}, {executor.threads} threads>"
+
+    @property
+    def languages(self) -> list[str]:
+        """The codes of the languages that the model knows."""
+        return list(self._transcriber.languages)
+
+    def transcribe(
+        self,
+        audio: Audio,
+        language: Language = None,
+        keywords: Sequence[str] | None = (),
+        word_timestamps: bool = False,
+        beam_size: int | None = None,
+        vad: bool | None = None,
+        *,
+        translate: bool = False,
+        segment_timestamps: bool = False,
+    ) -> Transcript:
+        """Transcribe a path, a binary file, or 16 kHz mono floats.
+
+        Args:
+            language: A code, or a short list of codes to detect among. None detects among all.
+            beam_size: 1, the default, is greedy search.
+            translate: Write English, whatever language is spoken.
+            segment_timestamps: Split even a recording of 30 s or less into timed phrases.
+                Longer ones always are.
+            keywords, word_timestamps, vad: No model offers these yet; asking for one is an error.
+        """
+        asked = {"keywords": keywords, "word_timestamps": word_timestamps, "vad": vad}
+        for name, value in asked.items():
+            if value:
+                raise OptionError(f"This version of stapes does not offer {name}. Leave it out.")
+        beams = 1 if beam_size is None else beam_size
+        require_count("beam_size", beams, MAX_BEAMS)
+        languages = allowed_languages(language, self._transcriber.languages)
+        options = Options(languages, translate, int(beams), segment_timestamps)
+        with closing(read_blocks(audio)) as blocks:
+            return self._transcriber.transcribe(Tape(blocks), options)
+
+    def embed(self, audio: Audio) -> Floats:
+        """The encoder's output, float32 [frames, width]. Whisper has a frame every 20 ms."""
+        with closing(read_blocks(audio)) as blocks:
+            return self._transcriber.embed(Tape(blocks))
+
+
+def load(
+    name_or_path: ModelName = DEFAULT_MODEL,
+    quant: str | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    depth: int | None = None,
+) -> Model:
+    """Load a model by name, path or hub repository. The first use downloads and converts it.
+
+    Args:
+        quant: F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M. None is Q8_0, or a GGUF file as it is.
+        backend: "auto" or "cpu" for the native kernels, "reference" for NumPy.
+        threads: None is the CPUs that this process may use, up to 16.
+        depth: For models that can run with fewer layers. Whisper cannot.
+    """
+    if depth is not None:
+        raise OptionError("Whisper always runs all of its layers. Leave depth out.")
+    executor = create_executor(backend, threads)
+    return Model(fetch(name_or_path, quant), executor)
+
+
+class TranscribeOptions(TypedDict, total=False):
+    """The options of `Model.transcribe`."""
+
+    language: Language
+    keywords: Sequence[str] | None
+    word_timestamps: bool
+    beam_size: int | None
+    vad: bool | None
+    translate: bool
+    segment_timestamps: bool
+
+
+def transcribe(
+    audio: Audio,
+    model: ModelName | Model = DEFAULT_MODEL,
+    *,
+    quant: str | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    depth: int | None = None,
+    **options: Unpack[TranscribeOptions],
+) -> Transcript:
+    """`load(model).transcribe(audio)`, keeping the last two models loaded between calls."""
+    return _kept(model, quant, backend, threads, depth).transcribe(audio, **options)
+
+
+def embed(
+    audio: Audio,
+    model: ModelName | Model = DEFAULT_MODEL,
+    *,
+    quant: str | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+) -> Floats:
+    """`load(model).embed(audio)`, keeping the last two models loaded between calls."""
+    return _kept(model, quant, backend, threads, None).embed(audio)
+
+
+_loading = threading.Lock()
+_load_once = lru_cache(2)(load)
+
+
+def _kept(
+    model: ModelName | Model,
+    quant: str | None,
+    backend: str,
+    threads: int | None,
+    depth: int | None,
+) -> Model:
+    if isinstance(model, Model):
+        return model
+    with _loading:
+        return _load_once(model, quant, backend, threads, depth)

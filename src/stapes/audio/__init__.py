@@ -1,0 +1,3 @@
+"""From a recording to features."""
+
+SAMPLE_RATE = 16_000

@@ -1,0 +1,59 @@
+"""Mel spectrograms, as a stage of the engine.
+
+The Fourier transform is a float32 matrix product. That is more arithmetic than an FFT, but it takes
+about as long as NumPy's, runs on the engine's threads and needs no op of its own.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from stapes.audio import SAMPLE_RATE
+from stapes.engine.executor import Executor
+from stapes.engine.ops import Linear, Ops
+from stapes.engine.storage import Array, Floats, Stored
+
+HOP = 160  # samples from one frame to the next
+
+
+def hann_window(length: int) -> Array:
+    """The periodic Hann window."""
+    return np.hanning(length + 1)[:-1]
+
+
+def mel_filters(bands: int, fft_size: int) -> Array:
+    """Triangular filters [bands, bins] of equal area, on Slaney's scale, up to half the rate."""
+    # The scale is linear up to 1 kHz, which is 15 mels, and gains 27 mels per factor of 6.4 above.
+    growth = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2000) / growth, bands + 2)
+    corners = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(growth * (mels - 15)))
+    bins = np.fft.rfftfreq(fft_size, 1 / SAMPLE_RATE)
+    triangles = [corners[band : band + 3] for band in range(bands)]
+    return np.array([np.interp(bins, hz, [0, 2 / (hz[2] - hz[0]), 0]) for hz in triangles])
+
+
+class MelPower:
+    """The power in each mel band of the frames samples[HOP * t : HOP * t + len(window)]."""
+
+    def __init__(self, executor: Executor, window: Array, filters: Array) -> None:
+        bins = filters.shape[1]
+        self._taps = -(-len(window) // HOP)
+        fft_size = 2 * (bins - 1)
+        roots = np.exp(2j * np.pi * np.arange(fft_size) / fft_size)
+        waves = roots[np.outer(range(bins), range(len(window))) % fft_size] * window
+        basis = np.zeros((2 * bins, self._taps * HOP), np.float32)
+        basis[:, : len(window)] = np.vstack([waves.real, waves.imag])
+        fourier = Linear(executor.matrix(Stored.of(basis)))
+        bands = Linear(executor.matrix(Stored.of(np.hstack([filters, filters]))))
+
+        ops = Ops("mel")
+        frames = ops.unfold(ops.input("hops", HOP), self._taps)
+        squares = ops.linear(frames, fourier, activation="square")  # [frames, 2 * bins]
+        self._stage = executor.compile(ops.finish(ops.linear(squares, bands)))
+
+    def __call__(self, samples: Floats, frames: int) -> Floats:
+        """[frames, bands]. Samples past the end count as zeros."""
+        hops = np.zeros((frames + self._taps - 1, HOP), np.float32)
+        used = min(len(samples), hops.size)
+        hops.reshape(-1)[:used] = samples[:used]
+        return self._stage(hops)[0]

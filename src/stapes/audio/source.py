@@ -1,0 +1,101 @@
+"""Any accepted kind of audio, as a stream of 16 kHz mono blocks."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Generator, Iterator, Sequence
+from typing import BinaryIO, cast
+
+import numpy as np
+
+from stapes.audio import SAMPLE_RATE
+from stapes.engine.storage import Array, Floats
+from stapes.errors import AudioError, first_line
+
+Audio = str | os.PathLike[str] | BinaryIO | Array | Sequence[float]
+
+# Full scale is 1. This leaves room for overshoot and keeps squares far from overflowing.
+_LOUDEST = 1e5
+
+
+def read_blocks(audio: Audio) -> Generator[Floats, None, None]:
+    """Samples that are not finite become zeros."""
+    for block in _blocks(audio):
+        if not np.abs(block).max(initial=0) <= _LOUDEST:
+            block = np.nan_to_num(block, posinf=0, neginf=0).clip(-_LOUDEST, _LOUDEST)
+        yield block.astype(np.float32, copy=False)
+
+
+def read_all(audio: Audio) -> Floats:
+    return np.concatenate([np.empty(0, np.float32), *read_blocks(audio)])
+
+
+def _blocks(audio: Audio) -> Iterator[Array]:
+    if isinstance(audio, str | os.PathLike):
+        from stapes.audio.decode import decode
+
+        name = os.fsdecode(audio)
+        try:
+            file = open(name, "rb")  # noqa: SIM115  (only this call's errors are caught)
+        except (OSError, ValueError) as error:
+            raise AudioError(f"Cannot open {name}: {first_line(error)}. Check the path.") from error
+        with file:
+            yield from decode(file, name)
+    elif isinstance(audio, io.TextIOBase):
+        raise AudioError("The audio file is open as text. Open it with mode 'rb'.")
+    elif hasattr(audio, "read"):
+        from stapes.audio.decode import decode
+
+        yield from decode(cast(BinaryIO, audio), str(getattr(audio, "name", "the audio")))
+    else:
+        samples = _as_samples(audio)
+        for start in range(0, len(samples), 10 * SAMPLE_RATE):
+            yield samples[start : start + 10 * SAMPLE_RATE]
+
+
+def _as_samples(audio: object) -> Array:
+    if isinstance(audio, bytes | bytearray):
+        raise AudioError(
+            "Audio cannot be bytes. Wrap a file's bytes in io.BytesIO, or pass floats."
+        )
+    try:
+        samples = np.asarray(audio)
+    except ValueError:
+        samples = np.array(None)
+    if samples.ndim == 0:
+        raise AudioError(
+            f"Audio must be a path, a binary file or 16 kHz floats, not {type(audio).__name__}."
+        )
+    if samples.ndim > 1:
+        raise AudioError(
+            f"Samples must have one dimension, not the shape {samples.shape}. Mix them to mono."
+        )
+    if samples.dtype.kind != "f":
+        raise AudioError(
+            f"Samples must be floats from -1 to 1, not {samples.dtype}. Divide int16 by 32768."
+        )
+    return samples.astype(np.promote_types(samples.dtype, np.float32), copy=False)
+
+
+class Tape:
+    """Lets a consumer look at the next stretch of a stream, then move on by any part of it."""
+
+    def __init__(self, blocks: Iterator[Floats]) -> None:
+        self._blocks = blocks
+        self._ahead: Floats = np.empty(0, np.float32)
+        self.position = 0  # samples moved past
+
+    def peek(self, samples: int) -> Floats:
+        """Fewer than `samples` come back only at the end of the stream."""
+        parts, held = [self._ahead], len(self._ahead)
+        while held < samples and (block := next(self._blocks, None)) is not None:
+            parts.append(block)
+            held += len(block)
+        if len(parts) > 1:
+            self._ahead = np.concatenate(parts)
+        return self._ahead[:samples]
+
+    def advance(self, samples: int) -> None:
+        self.position += len(self._ahead[:samples])
+        self._ahead = self._ahead[samples:]

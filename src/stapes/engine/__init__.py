@@ -1,0 +1,1 @@
+"""Programs of fused ops, and the executors that replay them."""

@@ -1,0 +1,158 @@
+"""The executor that replays programs in the native library."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from math import prod
+from queue import Empty, SimpleQueue
+
+import numpy as np
+
+from stapes.engine import native
+from stapes.engine.executor import Executor, Stage
+from stapes.engine.memory import Arena, Bytes, aligned, place_temporaries
+from stapes.engine.program import Counts, Matrix, Program, Tensor
+from stapes.engine.storage import NUMPY_TYPES, Array, DType, Stored
+from stapes.errors import EngineError
+
+# A decoder step has too few tasks to occupy more.
+_MOST_DEFAULT_THREADS = 16
+
+
+@dataclass(frozen=True)
+class _Form:
+    """The NumPy array that carries a tensor."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[np.generic]
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A program's buffer table for one set of row counts: inputs, outputs, temporaries, constants.
+
+    Temporaries hold offsets into the workspace. Inputs and outputs have no address yet.
+    """
+
+    buffers: Array
+    inputs: list[_Form]
+    outputs: list[_Form]
+    temporaries: slice
+    workspace_bytes: int
+
+
+class CpuExecutor(Executor):
+    """`isa` defaults to the setting STAPES_ISA, and then to the fastest that the CPU has."""
+
+    def __init__(self, threads: int | None = None, isa: str | None = None) -> None:
+        self.name = isa or os.environ.get("STAPES_ISA") or native.supported_isas()[0]
+        self.threads = int(threads or min(native.usable_cpus(), _MOST_DEFAULT_THREADS))
+        self.engine = native.Engine(self.name, self.threads)
+        self._arena = Arena()
+        self._workspaces: SimpleQueue[Bytes] = SimpleQueue()
+
+    def matrix(self, stored: Stored) -> Matrix:
+        rows, width = stored.shape
+        packed = self._arena.take(self.engine.packed_size(stored.dtype, rows, width))
+        self.call("pack", [(x, rows, width, stored.dtype) for x in (packed, stored.data)])
+        return Matrix(rows, width, stored.dtype, packed)
+
+    def call(
+        self, op: str, buffers: Sequence[tuple[Array, int, int, DType]], ints: Sequence[int] = ()
+    ) -> None:
+        """Run one native op that is no part of a program, on (array, rows, width, type) buffers."""
+        instruction = self.engine.instruction(op, range(len(buffers)), ints)
+        table = [(array.ctypes.data, *form) for array, *form in buffers]
+        self.engine.run(np.array([instruction], native.INSTRUCTION), np.array(table, native.BUFFER))
+
+    def compile(self, program: Program) -> Stage:
+        tensors = _table_order(program)
+        index: dict[Tensor | None, int] = {None: -1, **{x: i for i, x in enumerate(tensors)}}
+        records = [
+            self.engine.instruction(op.op, [index[x] for x in op.tensors], op.ints, op.real)
+            for op in program.instructions
+        ]
+        instructions = np.array(records, native.INSTRUCTION)
+        plans = lru_cache(64)(partial(self._plan, program, tensors))
+
+        def run(*arrays: Array) -> Sequence[Array]:
+            counts = program.counts(arrays)
+            plan = plans(**counts)
+            _check(program, plan.inputs, arrays)
+            outputs = [aligned(f.nbytes).view(f.dtype).reshape(f.shape) for f in plan.outputs]
+            buffers = plan.buffers.copy()
+            buffers["data"][: plan.temporaries.start] = [x.ctypes.data for x in (*arrays, *outputs)]
+            profile, seconds = self.profile, np.zeros(len(instructions))
+            with self._workspace(plan.workspace_bytes) as workspace:
+                buffers["data"][plan.temporaries] += workspace.ctypes.data
+                self.engine.run(instructions, buffers, seconds)
+            if profile is not None:
+                profile.add(program, counts, seconds)
+            return outputs
+
+        return run
+
+    def _plan(self, program: Program, tensors: list[Tensor], /, **counts: int) -> _Plan:
+        outside = len(program.inputs) + len(program.outputs)
+        sizes = {x: self._form(x, counts).nbytes for x in tensors[outside:] if x.data is None}
+        offsets, workspace_bytes = place_temporaries(program, sizes)
+        addresses = [offsets.get(x, 0) if x.data is None else x.data.ctypes.data for x in tensors]
+        records = [
+            (address, x.count(counts), x.width, x.dtype)
+            for address, x in zip(addresses, tensors, strict=True)
+        ]
+        return _Plan(
+            buffers=np.array(records, native.BUFFER),
+            inputs=[self._form(x, counts) for x in program.inputs],
+            outputs=[self._form(x, counts) for x in program.outputs],
+            temporaries=slice(outside, outside + len(sizes)),
+            workspace_bytes=workspace_bytes,
+        )
+
+    def _form(self, x: Tensor, counts: Counts) -> _Form:
+        rows = x.count(counts)
+        if x.heads is None:
+            return _Form((rows, x.width), np.dtype(NUMPY_TYPES[x.dtype]))
+        if rows == 0:
+            raise EngineError("An attention memory needs at least one row.")
+        # Opaque bytes, shaped so that the next stage can read the row count off them.
+        size = self.engine.memory_size(x.dtype, rows, x.heads)
+        return _Form((rows, -(-size // rows)), np.dtype(np.uint8))
+
+    @contextmanager
+    def _workspace(self, size: int) -> Iterator[Bytes]:
+        """Lend memory whose pages an earlier run has already faulted in."""
+        try:
+            workspace = self._workspaces.get_nowait()
+        except Empty:
+            workspace = aligned(size)
+        if len(workspace) < size:
+            workspace = aligned(size)
+        yield workspace
+        self._workspaces.put(workspace)
+
+
+def _table_order(program: Program) -> list[Tensor]:
+    named = dict.fromkeys(x for op in program.instructions for x in op.tensors if x)
+    outside = [*program.inputs, *program.outputs]
+    if len(set(outside)) < len(outside):
+        raise EngineError(f"{program.name}: each output must be a result, and be listed once.")
+    inside = [x for x in named if x not in outside]
+    return outside + sorted(inside, key=lambda x: x.data is not None)
+
+
+def _check(program: Program, forms: Sequence[_Form], arrays: Sequence[Array]) -> None:
+    for position, (form, array) in enumerate(zip(forms, arrays, strict=True)):
+        if array.shape != form.shape or array.dtype != form.dtype or not array.flags.c_contiguous:
+            raise EngineError(
+                f"{program.name}: input {position} must be a contiguous {form.dtype} array of "
+                f"shape {form.shape}, not {array.dtype} {array.shape}."
+            )

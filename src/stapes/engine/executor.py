@@ -1,0 +1,57 @@
+"""What every executor offers, and the choice of one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stapes.engine.program import Matrix, Program, Tensor
+from stapes.engine.storage import Array, Stored
+from stapes.errors import OptionError, require_count
+
+if TYPE_CHECKING:
+    from stapes.engine.profile import Profile
+
+BACKENDS = ("auto", "cpu", "reference")
+MAX_THREADS = 256
+
+# Takes an array for each of a program's inputs and returns one for each of its outputs.
+# Any number of threads may call it at once.
+Stage = Callable[..., Sequence[Array]]
+
+
+class Executor(ABC):
+    """Holds weights in its own layout and replays programs on them."""
+
+    name: str
+    threads: int
+    profile: Profile | None = None  # while set, every run adds its ops' times to it
+
+    @abstractmethod
+    def matrix(self, stored: Stored) -> Matrix:
+        """Load weights [outputs, inputs]."""
+
+    @abstractmethod
+    def compile(self, program: Program) -> Stage: ...
+
+    def constant(self, values: Array) -> Tensor:
+        """Load a float32 vector, as one row, or a table of rows."""
+        data = np.array(values, np.float32, order="C", ndmin=2)
+        return Tensor(len(data), data.shape[1], data=data)
+
+
+def create_executor(backend: str = "auto", threads: int | None = None) -> Executor:
+    if backend not in BACKENDS:
+        raise OptionError(f"There is no back end {backend!r}. Choose {', '.join(BACKENDS)}.")
+    if threads is not None:
+        require_count("threads", threads, MAX_THREADS)
+    if backend == "reference":
+        from stapes.engine.reference import ReferenceExecutor
+
+        return ReferenceExecutor()
+    from stapes.engine.cpu import CpuExecutor
+
+    return CpuExecutor(threads)

@@ -1,0 +1,36 @@
+"""Measures the two things that bound the kernels on this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from timeit import repeat
+
+import numpy as np
+
+from stapes.engine.cpu import CpuExecutor
+from stapes.engine.storage import DType
+
+
+@dataclass(frozen=True)
+class Limits:
+    int8_macs_per_second: float  # the kernels' multiply instructions alone, on all threads
+    bytes_per_second: float  # reading memory in order, on all threads
+
+
+def measure_limits(executor: CpuExecutor) -> Limits:
+    tasks = 16 * executor.threads
+    out = np.zeros((tasks, 2), np.float32)
+    operands = np.random.default_rng(0).integers(0, 256, 1024, np.uint8)
+    dot = [(out, tasks, 2, DType.F32), (operands, 1, 256, DType.F32)]
+    dot_seconds = _fastest(lambda: executor.call("probe_dot", dot, [20_000]))
+    macs = float(out[:, 0].sum())
+
+    memory = np.ones((512, 1 << 18), np.float32)  # 512 MiB, several times the largest usual cache
+    read = [(np.zeros(512, np.float32), 512, 1, DType.F32), (memory, 512, 1 << 18, DType.F32)]
+    read_seconds = _fastest(lambda: executor.call("probe_read", read))
+    return Limits(macs / dot_seconds, memory.nbytes / read_seconds)
+
+
+def _fastest(run: Callable[[], None]) -> float:
+    return min(repeat(run, number=1, repeat=9))

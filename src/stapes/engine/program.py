@@ -1,0 +1,80 @@
+"""A recorded stage: a flat list of ops over tensors, with no branches and no pointers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from stapes.engine.storage import Array, DType
+from stapes.errors import EngineError
+
+Counts = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A row count that is known only at run time: (counts[name] + offset) // divisor."""
+
+    name: str
+    offset: int = 0
+    divisor: int = 1
+
+
+@dataclass(frozen=True)
+class Heads:
+    """The shape of one row of an attention memory."""
+
+    count: int
+    key_size: int
+    value_size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A [rows, width] value of a program. Only constants have `data`."""
+
+    rows: int | Rows
+    width: int
+    dtype: DType = DType.F32
+    data: Array | None = field(default=None, repr=False)
+    heads: Heads | None = None  # set on attention memories, whose layout is the executor's own
+
+    def count(self, counts: Counts) -> int:
+        if isinstance(self.rows, int):
+            return self.rows
+        return max(0, (counts[self.rows.name] + self.rows.offset) // self.rows.divisor)
+
+
+class Matrix(Tensor):
+    """Weights [outputs, inputs], in the layout of the executor that loaded them."""
+
+
+@dataclass(frozen=True)
+class Instruction:
+    op: str
+    results: tuple[Tensor, ...]
+    operands: tuple[Tensor | None, ...]
+    ints: tuple[int, ...] = ()
+    real: float = 0.0
+
+    @property
+    def tensors(self) -> tuple[Tensor | None, ...]:
+        return self.results + self.operands
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    inputs: tuple[Tensor, ...]
+    instructions: tuple[Instruction, ...]
+    outputs: tuple[Tensor, ...]
+
+    def counts(self, arrays: Sequence[Array]) -> dict[str, int]:
+        """Read the named row counts off the arrays given for the inputs."""
+        if len(arrays) != len(self.inputs):
+            raise EngineError(f"{self.name} takes {len(self.inputs)} inputs, not {len(arrays)}.")
+        return {
+            tensor.rows.name: len(array)
+            for tensor, array in zip(self.inputs, arrays, strict=True)
+            if isinstance(tensor.rows, Rows)
+        }

@@ -1,0 +1,39 @@
+"""The errors that stapes raises on purpose. Each message is one line: the cause, then the cure."""
+
+from numbers import Integral
+
+
+class StapesError(Exception):
+    """The base of every error that stapes raises on purpose."""
+
+
+class AudioError(StapesError):
+    """A recording cannot be read."""
+
+
+class ModelError(StapesError):
+    """A model is missing, damaged, or not of a kind that stapes runs."""
+
+
+class HubError(ModelError):
+    """A model is not in the cache and could not be downloaded."""
+
+
+class OptionError(StapesError, ValueError):
+    """An argument or a setting has a value that cannot be used."""
+
+
+class EngineError(StapesError):
+    """The engine cannot start, or cannot run what it was given."""
+
+
+def require_count(name: str, value: object, most: int) -> None:
+    """Refuse anything but a whole number from 1 to `most`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        raise OptionError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, cut down to fit inside one of our messages."""
+    reason = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return reason.splitlines()[0].rstrip(".")

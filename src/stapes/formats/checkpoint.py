@@ -1,0 +1,79 @@
+"""What a model sees of its file, whatever the format: named settings and named tensors."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+from stapes.engine.storage import DType, Stored
+from stapes.errors import ModelError
+
+T = TypeVar("T")
+
+# Far above any real model's width, depth or vocabulary, and low enough for 32-bit arithmetic.
+MAX_SIZE = 1 << 20
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    dtype: DType
+    shape: tuple[int, ...]
+
+
+class Checkpoint(ABC):
+    """Every accessor checks what it returns, since the file may hold anything."""
+
+    path: Path
+    settings: Mapping[str, object]
+    tensors: Mapping[str, TensorInfo]
+
+    @abstractmethod
+    def read(self, name: str) -> Stored:
+        """Read a tensor that `tensors` lists."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def damaged(self, reason: str) -> ModelError:
+        return ModelError(
+            f"{self.path} is damaged: {reason}. Delete it, then download or convert it again."
+        )
+
+    def setting(self, key: str, kind: type[T], default: T | None = None) -> T:
+        value = self.settings.get(key, default)
+        if (item := getattr(value, "item", None)) and getattr(value, "ndim", None) == 0:
+            value = item()  # a NumPy scalar, which remembers its width for whoever rewrites it
+        if type(value) is not kind:
+            raise self.damaged(f"the setting {key} is missing or is not of type {kind.__name__}")
+        return value
+
+    def size(self, key: str, least: int = 1, most: int = MAX_SIZE) -> int:
+        value = self.setting(key, int)
+        if not least <= value <= most:
+            raise self.damaged(f"the setting {key} is {value}, outside {least} to {most}")
+        return value
+
+    def items(self, key: str, kind: type[T], default: list[T] | None = None) -> list[T]:
+        value = self.settings.get(key, default)
+        if tolist := getattr(value, "tolist", None):
+            value = tolist()
+        # Lists in model files are of one type throughout.
+        if not isinstance(value, list) or (value and type(value[0]) is not kind):
+            raise self.damaged(f"the setting {key} is missing or is not a list of {kind.__name__}")
+        return value
+
+    def tensor(self, name: str, *shape: int) -> Stored:
+        if name not in self.tensors:
+            raise self.damaged(f"the tensor {name} is missing")
+        if (found := self.tensors[name].shape) != shape:
+            raise self.damaged(f"the tensor {name} has shape {found}, not {shape}")
+        return self.read(name)

@@ -1,0 +1,151 @@
+"""Encodes floats as GGUF blocks.
+
+The `gguf` package cannot make K-quants. Here each small block gets the scale (and minimum) with the
+least squared error among several least-squares fits. Those are then rounded to the small integers
+that the format stores, trying both neighbours of each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from stapes.engine.native import usable_cpus
+from stapes.engine.storage import NUMPY_TYPES, Array, DType, Floats, Stored
+
+_CHUNK = 1 << 17  # values encoded at a time, so that the passes over them stay in cache
+
+
+def quantize(values: Floats, dtype: DType) -> Stored:
+    if dtype in NUMPY_TYPES:
+        return Stored.of(values, dtype)
+    flat = values.reshape(-1)
+    chunks = [flat[start : start + _CHUNK] for start in range(0, len(flat), _CHUNK)]
+    with ThreadPoolExecutor(usable_cpus()) as pool:
+        blocks = [_join(fields) for fields in pool.map(_ENCODERS[dtype], chunks)]
+    return Stored(dtype, values.shape, np.concatenate(blocks))
+
+
+def _join(fields: list[Array]) -> Array:
+    """Lay out fields, each [blocks, ...], block after block."""
+    columns = [np.ascontiguousarray(f).reshape(len(f), -1).view(np.uint8) for f in fields]
+    return np.hstack(columns).reshape(-1)
+
+
+def _ratio(a: Array, b: Array) -> Array:
+    """a / b, and 0 where b is too small to divide by."""
+    quotient: Array = a * np.divide(1, b, out=np.zeros_like(b), where=np.abs(b) > 1e-30)
+    return quotient
+
+
+def _codes(x: Array, step: Array, low: int, high: int) -> Array:
+    codes = _ratio(x, step)
+    np.rint(codes, out=codes)
+    return codes.clip(low, high, out=codes)
+
+
+def _dot(a: Array, b: Array) -> Array:
+    products: Array = np.einsum("in,in->n", a, b)
+    return products
+
+
+def _least_error(candidates: Iterable[tuple[Array, ...]]) -> list[Array]:
+    """Of tuples (error, *parameters) of vectors, the parameters with the least error in each place."""
+    errors, *parameters = (np.stack(column) for column in zip(*candidates, strict=True))
+    best = errors.argmin(0)[None]
+    return [np.take_along_axis(parameter, best, 0)[0] for parameter in parameters]
+
+
+def _shared_factor(values: Array, sharing: int, top: int) -> tuple[Array, Array]:
+    """The float16 that maps each run's extreme value to `top`: once a run, and once a value."""
+    runs = values.reshape(-1, sharing)
+    extreme = np.take_along_axis(runs, np.abs(runs).argmax(1)[:, None], 1)[:, 0]
+    factor = (extreme / top).astype(np.float16)
+    return factor, factor.astype(np.float32).repeat(sharing)
+
+
+def _q8_0(values: Floats) -> list[Array]:
+    x = values.reshape(-1, 32)
+    step = (np.abs(x).max(1, keepdims=True) / 127).astype(np.float16)
+    return [step, _codes(x, step.astype(np.float32), -127, 127).astype(np.int8)]
+
+
+def _q6_k(values: Floats) -> list[Array]:
+    x = np.ascontiguousarray(values.reshape(-1, 16).T)  # [16, blocks]
+    lowest, highest = x.min(0), x.max(0)
+    extreme = np.where(highest > -lowest, highest, lowest)
+
+    def fit(reach: float) -> tuple[Array, Array]:
+        codes = _codes(x, extreme / -reach, -32, 31)
+        step = _ratio(_dot(codes, x), _dot(codes, codes))
+        return -step * _dot(codes, x), step  # the error, less a constant
+
+    (steps,) = _least_error(fit(reach) for reach in (32.4, 32, 31.6, 31.2, 30.6, 30, 29, 28))
+    stored_factor, factor = _shared_factor(steps, 16, -128)
+
+    def rounded(direction: np.ufunc) -> tuple[Array, Array]:
+        scale = direction(_ratio(steps, factor)).clip(-128, 127)
+        miss = _codes(x, scale * factor, -32, 31) * (scale * factor) - x
+        return _dot(miss, miss), scale
+
+    (scales,) = _least_error(rounded(direction) for direction in (np.floor, np.ceil))
+    codes = (_codes(x, scales * factor, -32, 31) + 32).astype(np.uint8).T.reshape(-1, 2, 4, 32)
+    low = (codes[:, :, :2] & 15) | (codes[:, :, 2:] << 4)
+    high = np.bitwise_or.reduce([(codes[:, :, i] >> 4) << 2 * i for i in range(4)])
+    return [low, high, scales.astype(np.int8).reshape(-1, 16), stored_factor]
+
+
+def _fit_with_minimum(x: Array, top: int) -> list[Array]:
+    """Steps and depths, neither negative, for which x is close to step * code - depth."""
+    lowest, highest, mean = np.minimum(x.min(0), 0), x.max(0), x.mean(0)
+    centred = x - mean
+
+    def fit(below: float, above: float) -> tuple[Array, ...]:
+        """Round with the extremes this many steps beyond the first and last code, then regress."""
+        step = (highest - lowest) / (top + below + above)
+        codes = _codes(x - (lowest + below * step), step, 0, top)
+        mean_code = codes.mean(0)
+        fitted = _ratio(_dot(codes, centred), _dot(codes, codes) - len(x) * mean_code**2)
+        step = np.where(fitted > 0, fitted, step)
+        depth = np.maximum(step * mean_code - mean, 0)
+        miss = step * codes - depth - x
+        return _dot(miss, miss), step, depth
+
+    return _least_error(fit(*margins) for margins in product((-0.35, 0.0, 0.4), repeat=2))
+
+
+def _q4_q5_k(bits: int, values: Floats) -> list[Array]:
+    x, top = np.ascontiguousarray(values.reshape(-1, 32).T), 2**bits - 1  # [32, blocks]
+    steps, depths = _fit_with_minimum(x, top)
+    stored_step, step_factor = _shared_factor(steps, 8, 63)
+    stored_depth, depth_factor = _shared_factor(depths, 8, 63)
+
+    def rounded(for_step: np.ufunc, for_depth: np.ufunc) -> tuple[Array, ...]:
+        scale = for_step(_ratio(steps, step_factor)).clip(0, 63)
+        minimum = for_depth(_ratio(depths, depth_factor)).clip(0, 63)
+        step, raised = scale * step_factor, x + minimum * depth_factor
+        miss = _codes(raised, step, 0, top) * step - raised
+        return _dot(miss, miss), scale, minimum
+
+    scales, minimums = _least_error(rounded(*way) for way in product((np.floor, np.ceil), repeat=2))
+    codes = _codes(x + minimums * depth_factor, scales * step_factor, 0, top)
+    codes = codes.astype(np.uint8).T.reshape(-1, 8, 32)
+    six_bits = [v.astype(np.uint8).reshape(-1, 8) for v in (scales, minimums)]
+
+    fields = [stored_step, stored_depth, *(v[:, :4] | (v[:, 4:] >> 4 << 6) for v in six_bits)]
+    fields.append((six_bits[0][:, 4:] & 15) | (six_bits[1][:, 4:] << 4))
+    if bits == 5:
+        fields.append(np.bitwise_or.reduce([(codes[:, i] >> 4) << i for i in range(8)]))
+    return [*fields, (codes[:, 0::2] & 15) | (codes[:, 1::2] << 4)]
+
+
+_ENCODERS: dict[DType, Callable[[Floats], list[Array]]] = {
+    DType.Q8_0: _q8_0,
+    DType.Q6_K: _q6_k,
+    DType.Q5_K: partial(_q4_q5_k, 5),
+    DType.Q4_K: partial(_q4_q5_k, 4),
+}

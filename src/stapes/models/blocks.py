@@ -1,0 +1,55 @@
+"""Layers that several models share, and the loader that builds them from a checkpoint."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from stapes.engine.executor import Executor
+from stapes.engine.ops import Activation, Linear, Norm, Ops
+from stapes.engine.program import Matrix, Tensor
+from stapes.engine.storage import Floats, Stored
+from stapes.formats.checkpoint import Checkpoint
+
+
+@dataclass(frozen=True)
+class FeedForward:
+    """x + down(activation(up(norm(x))))."""
+
+    norm: Norm
+    up: Linear
+    down: Linear
+    activation: Activation
+
+    def __call__(self, ops: Ops, x: Tensor) -> Tensor:
+        h = ops.linear(ops.norm(x, self.norm), self.up, activation=self.activation)
+        return ops.linear(h, self.down, residual=x)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Moves tensors from a checkpoint to an executor. Each must have the shape asked for."""
+
+    checkpoint: Checkpoint
+    executor: Executor
+
+    def floats(self, name: str, *shape: int) -> Floats:
+        return self.checkpoint.tensor(name, *shape).floats()
+
+    def constant(self, name: str, *shape: int) -> Tensor:
+        return self.executor.constant(self.floats(name, *shape))
+
+    def matrix(self, name: str, outputs: int, inputs: int) -> Matrix:
+        return self.executor.matrix(self.checkpoint.tensor(name, outputs, inputs))
+
+    def linear(self, name: str, outputs: int, inputs: int, *, bias: bool = True) -> Linear:
+        weight = self.matrix(f"{name}.weight", outputs, inputs)
+        return Linear(weight, self.constant(f"{name}.bias", outputs) if bias else None)
+
+    def convolution(self, name: str, outputs: int, inputs: int, taps: int) -> Linear:
+        """A convolution over rows, as the layer to apply to the result of `Ops.unfold`."""
+        kernel = self.floats(f"{name}.weight", outputs, inputs, taps)
+        weight = self.executor.matrix(Stored.of(kernel.swapaxes(1, 2).reshape(outputs, -1)))
+        return Linear(weight, self.constant(f"{name}.bias", outputs))
+
+    def norm(self, name: str, width: int) -> Norm:
+        return Norm(self.constant(f"{name}.weight", width), self.constant(f"{name}.bias", width))

@@ -1,0 +1,63 @@
+"""Downloads from the Hugging Face hub. This is the only code in stapes that uses the network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download, list_repo_files, try_to_load_from_cache
+
+from stapes.errors import HubError, ModelError, first_line
+from stapes.formats.whisper_safetensors import (
+    SETTINGS_FILES,
+    WEIGHTS_FILE,
+    WEIGHTS_INDEX,
+    shard_names,
+)
+
+
+def download_folder(repository: str) -> Path:
+    """The folder, in the hub client's own cache, that holds a repository's safetensors model."""
+    if folder := _already_downloaded(repository):
+        return folder
+    with _explained(repository):
+        present = list_repo_files(repository)
+        if "config.json" not in present or {WEIGHTS_FILE, WEIGHTS_INDEX}.isdisjoint(present):
+            raise ModelError(
+                f"The repository {repository} holds no model in safetensors. "
+                "`stapes models` lists some that do."
+            )
+        settings = [hf_hub_download(repository, name) for name in SETTINGS_FILES if name in present]
+        shards = [WEIGHTS_FILE]
+        if WEIGHTS_FILE not in present:
+            shards = shard_names(Path(hf_hub_download(repository, WEIGHTS_INDEX)))
+        for name in shards:
+            hf_hub_download(repository, name)
+    return Path(settings[0]).parent
+
+
+def _already_downloaded(repository: str) -> Path | None:
+    needed = ("config.json", "generation_config.json", "tokenizer.json", WEIGHTS_FILE)
+    with _explained(repository):
+        paths = [try_to_load_from_cache(repository, name) for name in needed]
+    return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
+
+
+@contextmanager
+def _explained(repository: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:  # the client passes on its HTTP library's errors, which vary
+        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        status = getattr(response, "status_code", None)
+        if status in (401, 403, 404):
+            cause = f"the hub answered {status}"
+            cure = "Check the name and, if the model is private, run `hf auth login`"
+        else:
+            cause, cure = first_line(error), "Check the connection and the free disk space"
+        raise HubError(
+            f"Cannot download {repository}: {cause}. {cure}, or give the path of a model file."
+        ) from error

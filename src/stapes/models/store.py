@@ -1,0 +1,118 @@
+"""From a name, a path or a hub repository to a file that the engine can run.
+
+Anything that is not yet a GGUF file of the wanted preset is converted once, into the cache.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from stapes.errors import ModelError, OptionError, first_line
+from stapes.formats.checkpoint import Checkpoint
+from stapes.formats.gguf import GgufFile
+from stapes.formats.presets import Preset, find_preset
+from stapes.models.catalogue import CATALOGUE
+
+log = logging.getLogger("stapes")
+
+ModelName = str | os.PathLike[str]
+
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.gguf)(?<!\.cact)(?<!\.safetensors)", re.ASCII)
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("STAPES_CACHE"):
+        return Path(chosen).expanduser()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("stapes", appauthor=False)
+
+
+def cached_path(source: str | Path, preset: Preset) -> Path:
+    """Where the conversion of a repository, or of the present state of a local model, belongs."""
+    if isinstance(source, str):
+        return cache_folder() / f"{source.replace('/', '--')}.{preset.name}.gguf"
+    from hashlib import sha256
+
+    source = source.resolve()
+    files = sorted(source.iterdir()) if source.is_dir() else [source]
+    parts = [f for f in files if f == source or f.suffix in (".json", ".txt", ".safetensors")]
+    state = [(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in parts if f.exists()]
+    digest = sha256(ascii(state).encode()).hexdigest()[:12]
+    return cache_folder() / f"{source.name[:64]}-{digest}.{preset.name}.gguf"
+
+
+def find_source(name: ModelName) -> str | Path:
+    """A hub repository, as a string, or the path of an existing file or folder."""
+    if not isinstance(name, str | os.PathLike):
+        raise OptionError(f"A model is a name or a path, not {type(name).__name__}.")
+    if isinstance(name, str) and name.lower() in CATALOGUE:
+        return CATALOGUE[name.lower()].repository
+    if os.path.exists(expanded := os.path.expanduser(name)):
+        path = Path(expanded)
+        return path.parent if path.suffix == ".safetensors" else path
+    if isinstance(name, str) and _REPOSITORY.fullmatch(name):
+        return name
+    from difflib import get_close_matches
+
+    close = get_close_matches(str(name), CATALOGUE, 1) or get_close_matches(
+        f"whisper-{name}", CATALOGUE, 1, 1
+    )
+    hint = f"Did you mean {close[0]}?" if close else "Check the path, or see `stapes models`."
+    raise ModelError(f"There is no model or file called {os.fspath(name)!r}. {hint}")
+
+
+def open_source(source: str | Path) -> Checkpoint:
+    if isinstance(source, str):
+        from stapes.models.hub import download_folder
+
+        source = download_folder(source)
+    if source.is_dir():
+        from stapes.formats.whisper_safetensors import WhisperFolder
+
+        return WhisperFolder(source)
+    return GgufFile(source)
+
+
+def convert(source: str | Path, preset: Preset, path: Path) -> None:
+    from stapes.formats.gguf_writer import write_gguf
+
+    with open_source(source) as checkpoint:
+        write_gguf(checkpoint, preset, path)
+
+
+def fetch(name: ModelName, quant: str | None = None) -> Path:
+    """The file to run. Without `quant`, a GGUF file is run as it is and anything else as Q8_0."""
+    source, preset = find_source(name), find_preset(quant)
+    if isinstance(source, Path) and not source.is_dir():
+        if quant is None:
+            return source
+        with GgufFile(source) as file:
+            if file.setting("general.file_type", int, -1) == preset.file_type:
+                return source
+    try:
+        if not (path := cached_path(source, preset)).exists():
+            _fill_cache(source, preset, path)
+    except OSError as error:
+        raise ModelError(
+            f"Cannot use the cache {cache_folder()}: {first_line(error)}. "
+            "Set STAPES_CACHE to a folder that you can write to."
+        ) from error
+    return path
+
+
+def _fill_cache(source: str | Path, preset: Preset, path: Path) -> None:
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        if path.exists():
+            return  # another process made it while this one waited
+        for other in path.parent.glob("*.partial"):
+            if other.name.startswith(path.name):
+                other.unlink()  # left by a process that was killed
+        log.info("Preparing %s as %s. This happens once.", source, preset.name)
+        convert(source, preset, path)

@@ -1,0 +1,219 @@
+"""Whisper (Radford et al., 2022): a Transformer that reads 30 s of log-mel and writes tokens."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stapes.audio.mel import HOP, MelPower
+from stapes.engine.executor import Stage
+from stapes.engine.ops import History, Linear, Norm, Ops
+from stapes.engine.program import Matrix, Program, Tensor
+from stapes.engine.storage import DType, Floats
+from stapes.formats.checkpoint import Checkpoint
+from stapes.models.blocks import FeedForward, Weights
+from stapes.models.whisper_tokens import WhisperTokens
+
+FFT_SIZE = 400
+SAMPLES_PER_FRAME = 2 * HOP  # of the encoder's output, and between two timestamps
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The size of the encoder or of the decoder."""
+
+    layers: int
+    width: int
+    heads: int
+    hidden: int
+    positions: int
+
+    @classmethod
+    def read(cls, checkpoint: Checkpoint, side: str, positions: str) -> Stack:
+        prefix = f"stt.whisper.{side}"
+        keys = ("n_layers", "d_model", "n_heads", "ffn_dim")
+        layers, width, heads, hidden = (checkpoint.size(f"{prefix}.{key}") for key in keys)
+        if width % heads:
+            raise checkpoint.damaged(f"its {side} cannot split {width} into {heads} heads")
+        if checkpoint.setting(f"{prefix}.activation", str) != "gelu":
+            raise checkpoint.damaged(f"its {side} does not use GELU")
+        return cls(layers, width, heads, hidden, checkpoint.size(f"{prefix}.{positions}", 8, 8192))
+
+
+@dataclass(frozen=True)
+class Attention:
+    """x + out(attention(q(norm(x)), keys, values)), with the keys and values from three places."""
+
+    norm: Norm
+    q: Linear
+    k: Linear
+    v: Linear
+    out: Linear
+    heads: int
+
+    def to_itself(self, ops: Ops, x: Tensor) -> Tensor:
+        h = ops.norm(x, self.norm)
+        memory = self.memorize(ops, h)
+        return ops.linear(ops.attend(ops.linear(h, self.q), memory), self.out, residual=x)
+
+    def to_history(self, ops: Ops, x: Tensor, history: History) -> Tensor:
+        h = ops.norm(x, self.norm)
+        q, k, v = (ops.linear(h, layer) for layer in (self.q, self.k, self.v))
+        return ops.linear(ops.attend_history(q, k, v, history, self.heads), self.out, residual=x)
+
+    def to_memory(self, ops: Ops, x: Tensor, memory: Tensor) -> Tensor:
+        q = ops.linear(ops.norm(x, self.norm), self.q)
+        return ops.linear(ops.attend(q, memory), self.out, residual=x)
+
+    def memorize(self, ops: Ops, source: Tensor) -> Tensor:
+        k, v = ops.linear(source, self.k), ops.linear(source, self.v)
+        return ops.memorize(k, v, self.heads, self.k.weight.dtype)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    conv1: Linear
+    conv2: Linear
+    positions: Tensor
+    blocks: list[tuple[Attention, FeedForward]]
+    norm: Norm
+
+    def __call__(self, ops: Ops, mel: Tensor) -> Tensor:
+        x = ops.linear(ops.unfold(mel, 3, padding=1), self.conv1, activation="gelu")
+        x = ops.unfold(x, 3, stride=2, padding=1)  # [frames, 3 * width]
+        x = ops.linear(x, self.conv2, activation="gelu", residual=self.positions)
+        for attention, feed_forward in self.blocks:
+            x = feed_forward(ops, attention.to_itself(ops, x))
+        return ops.norm(x, self.norm)
+
+
+@dataclass(frozen=True)
+class DecoderBlock:
+    own: Attention
+    cross: Attention
+    feed_forward: FeedForward
+
+    def __call__(self, ops: Ops, x: Tensor, history: History, memory: Tensor) -> Tensor:
+        x = self.own.to_history(ops, x, history)
+        return self.feed_forward(ops, self.cross.to_memory(ops, x, memory))
+
+
+@dataclass(frozen=True)
+class Decoder:
+    blocks: list[DecoderBlock]
+    norm: Norm
+    embedding: Matrix  # also the output layer
+    positions: Matrix
+
+    def listen(self, encoded: Tensor) -> Program:
+        """The encoder's output -> a memory for each block, computed once for all steps."""
+        ops = Ops("cross")
+        source = ops.input_like(encoded)
+        return ops.finish(*(block.cross.memorize(ops, source) for block in self.blocks))
+
+    def step(self, memories: tuple[Tensor, ...]) -> Program:
+        """(tokens, positions, paths, *caches, *memories) -> logits, as `Sequences` calls it."""
+        ops, width = Ops("decoder"), self.embedding.width
+        tokens, positions = ops.input("rows", 1, DType.I32), ops.input("rows", 1, DType.I32)
+        paths = ops.input("rows", self.positions.count({}), DType.I32)
+        histories = [
+            History(ops.input("cells", width), ops.input("cells", width), paths, positions)
+            for _ in self.blocks
+        ]
+        x = ops.lookup(self.embedding, tokens, residual=ops.lookup(self.positions, positions))
+        for block, history, memory in zip(self.blocks, histories, memories, strict=True):
+            x = block(ops, x, history, ops.input_like(memory))
+        return ops.finish(ops.linear(ops.norm(x, self.norm), Linear(self.embedding)))
+
+
+class Whisper:
+    """The compiled stages of one checkpoint. It holds no state, so threads may share it."""
+
+    encode: Stage  # log-mel -> [frames, width]
+    listen: Stage
+    step: Stage
+
+    def __init__(self, weights: Weights) -> None:
+        checkpoint, executor = weights.checkpoint, weights.executor
+        self.audio = Stack.read(checkpoint, "encoder", "max_source_positions")
+        self.text = Stack.read(checkpoint, "decoder", "max_target_positions")
+        if self.audio.width != self.text.width:
+            raise checkpoint.damaged("its encoder and its decoder differ in width")
+        self.tokens = WhisperTokens(checkpoint)
+        self.window_samples = self.audio.positions * SAMPLES_PER_FRAME
+
+        bands = checkpoint.size("stt.whisper.encoder.num_mel_bins")
+        filters = weights.floats("frontend.mel_filterbank", bands, FFT_SIZE // 2 + 1)
+        self._mel = MelPower(executor, weights.floats("frontend.window", FFT_SIZE), filters)
+
+        ops = Ops("encoder")
+        mel = ops.input(2 * self.audio.positions, bands)
+        encoded = _load_encoder(weights, self.audio, bands)(ops, mel)
+        decoder = _load_decoder(weights, self.text, self.tokens.count)
+        listen = decoder.listen(encoded)
+        self.encode = executor.compile(ops.finish(encoded))
+        self.listen = executor.compile(listen)
+        self.step = executor.compile(decoder.step(listen.outputs))
+
+    def log_mel(self, samples: Floats) -> Floats:
+        """Features [2 * frames, bands] of at most one window, padded with silence to a whole one."""
+        frames, half = 2 * self.audio.positions, FFT_SIZE // 2
+        # Frames that see only padding need no transform: they lie on the floor.
+        heard = min(frames, (len(samples) + half) // HOP + 1)
+        silence = min(FFT_SIZE, self.window_samples - len(samples))
+        padded = np.pad(np.pad(samples, (0, silence)), half, "reflect")
+        decades = np.log10(np.maximum(self._mel(padded, heard), 1e-10))
+        floor = max(decades.max() - 8, -10)
+        features = np.full((frames, decades.shape[1]), (floor + 4) / 4, np.float32)
+        features[:heard] = (np.maximum(decades, floor) + 4) / 4
+        return features
+
+
+def _load_attention(weights: Weights, block: str, norm: str, name: str, size: Stack) -> Attention:
+    q, k, v, out = (
+        weights.linear(f"{block}.{name}.{part}", size.width, size.width, bias=part != "k")
+        for part in ("q", "k", "v", "out")
+    )
+    return Attention(weights.norm(f"{block}.{norm}", size.width), q, k, v, out, size.heads)
+
+
+def _load_feed_forward(weights: Weights, block: str, size: Stack) -> FeedForward:
+    return FeedForward(
+        weights.norm(f"{block}.norm_ffn", size.width),
+        weights.linear(f"{block}.ffn.fc1", size.hidden, size.width),
+        weights.linear(f"{block}.ffn.fc2", size.width, size.hidden),
+        "gelu",
+    )
+
+
+def _load_encoder(weights: Weights, size: Stack, bands: int) -> Encoder:
+    return Encoder(
+        weights.convolution("enc.conv.0", size.width, bands, 3),
+        weights.convolution("enc.conv.1", size.width, size.width, 3),
+        weights.constant("enc.pos_emb.weight", size.positions, size.width),
+        [
+            (
+                _load_attention(weights, block, "norm_attn", "attn", size),
+                _load_feed_forward(weights, block, size),
+            )
+            for block in (f"enc.blocks.{i}" for i in range(size.layers))
+        ],
+        weights.norm("enc.final_norm", size.width),
+    )
+
+
+def _load_decoder(weights: Weights, size: Stack, vocabulary: int) -> Decoder:
+    return Decoder(
+        [
+            DecoderBlock(
+                _load_attention(weights, block, "norm_self", "self_attn", size),
+                _load_attention(weights, block, "norm_cross", "cross_attn", size),
+                _load_feed_forward(weights, block, size),
+            )
+            for block in (f"dec.blocks.{i}" for i in range(size.layers))
+        ],
+        weights.norm("dec.final_norm", size.width),
+        weights.matrix("dec.token_embd.weight", vocabulary, size.width),
+        weights.matrix("dec.pos_emb.weight", size.positions, size.width),
+    )

@@ -1,0 +1,1 @@
+"""Choosing tokens. The searches know nothing of any one model."""

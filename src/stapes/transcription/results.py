@@ -1,0 +1,63 @@
+"""What a transcription returns. Times are in seconds from the start of the audio."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+
+class _Record:
+    """Lets a result's fields be read as keys too: `result["text"]`."""
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.keys()
+
+    def keys(self: Any) -> list[str]:
+        return [field.name for field in fields(self)]
+
+    def to_dict(self: Any) -> dict[str, Any]:
+        """Plain data, ready for `json.dumps`."""
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Token(_Record):
+    id: int
+    text: str
+    start: float | None = None
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class Word(_Record):
+    word: str
+    start: float
+    end: float
+    probability: float
+
+
+@dataclass(frozen=True)
+class Segment(_Record):
+    start: float
+    end: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Transcript(_Record):
+    text: str
+    language: str  # spoken, even in a translation; empty if there was no speech
+    duration: float
+    segments: list[Segment]
+    words: list[Word]
+    tokens: list[Token]
+    ttft_ms: float  # from having the audio to the first token
+    decode_tps: float  # tokens per second of search, not counting the encoder
+
+    def __str__(self) -> str:
+        return self.text
