@@ -14,7 +14,7 @@
 
 namespace {
 
-constexpr int kQueryRows = 36;  // chosen with `stapes bench`
+constexpr int kQueryRows = 36;  // in `stapes bench`, 12 is slower and 60 no faster
 
 // Where the parts of one head's memory lie: the mean value, keys [rows, key_size] and transposed
 // values [value_size, rows].
@@ -116,15 +116,15 @@ void attend_in(const Call& call) {
       prefetch_bytes(q[top + r] + head * key_size, rows * sizeof(float) * q.width,
                      key_size * sizeof(float));
       prefetch_bytes(out[top + r] + head * value_size, 0, value_size * sizeof(float));
-      queries.prepare(r);
     }
+    queries.prepare(0, rows);
     multiply(queries, own_memory + layout.keys, 0, keys, scores, score_stride);
 
     float totals[kQueryRows];
     const Operand<Format> weights{scores, score_stride, rows, keys, scores + floats};
     for (int r = 0; r < rows; ++r) {
-      totals[r] = exponentiate(scores + r * score_stride, keys, call.real);
-      weights.prepare(r);
+      totals[r] = exponentiate<Format::kInteger>(scores + r * score_stride, keys, call.real);
+      weights.prepare(r, 1);
     }
     multiply(weights, own_memory + layout.values, 0, value_size, mixed, mixed_stride);
 

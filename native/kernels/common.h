@@ -13,11 +13,6 @@ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
 constexpr size_t whole_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
 
-template <int N>
-struct Constant {
-  static constexpr int value = N;
-};
-
 template <class T>
 struct View {
   View(const stapes_buffer& buffer)

@@ -16,13 +16,17 @@ STAPES_INLINE F32 polynomial(F32 x, const float (&highest_first)[N]) {
 }
 
 // 2^x for x <= 0. Results stop at 2^-50, so that neither they nor their squares are subnormal,
-// which many CPUs handle a hundred times more slowly.
+// which many CPUs handle a hundred times more slowly. A Rough result is within 0.2%, which is
+// enough for one that is about to be rounded to int8.
+template <bool Rough = false>
 STAPES_INLINE F32 exp2_negative(F32 x) {
   x = larger(splat(-50), x);
   const F32 rounder = splat(0x1.8p23f), shifted = x + rounder;  // round(x) is in the low bits
   constexpr float kMinimax[] = {0.00132647273f, 0.00967151305f, 0.0555073375f,
                                 0.240222421f,   0.693146978f,   1.0f};
-  const F32 fraction = polynomial(x - (shifted - rounder), kMinimax);
+  constexpr float kRough[] = {0.2384289f, 0.7034481f, 1.000443f};
+  const F32 rest = x - (shifted - rounder);
+  const F32 fraction = Rough ? polynomial(rest, kRough) : polynomial(rest, kMinimax);
   return as_float(as_bits(fraction) + (as_bits(shifted) << 23));
 }
 
@@ -63,11 +67,12 @@ inline float row_max(const float* x, int width) {
 }
 
 // Replaces x by exp(scale * (x - max x)) and returns the sum of those.
-inline float exponentiate(float* x, int width, float scale) {
+template <bool Rough = false>
+float exponentiate(float* x, int width, float scale) {
   const F32 top = splat(row_max(x, width)), factor = splat(scale * kLog2E);
   F32 sum = splat(0);
   each_vector(width, [&](Span s) {
-    const F32 e = exp2_negative((s.read(x, -INFINITY) - top) * factor);
+    const F32 e = exp2_negative<Rough>((s.read(x, -INFINITY) - top) * factor);
     s.write(x, e);
     sum = sum + e;
   });

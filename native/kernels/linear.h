@@ -7,7 +7,7 @@
 
 namespace {
 
-// A task's tile of sums takes a quarter to a half of the L1 cache. Chosen with `stapes bench`.
+// A task's sums must stay in the L1 cache. In `stapes bench`, 48 rows do as well and 128 no better.
 constexpr int kTileRows = 72;
 
 template <class Format>
@@ -33,7 +33,7 @@ void linear_in(const Call& call) {
     const int left = task % strips * kColumns, columns = smaller(kColumns, out.width - left);
     const Operand<Format> operand{x[top], size_t(x.width), rows, x.width, &own + 1};
     if (own.prepared != chunk + 1) {
-      for (int r = 0; r < rows; ++r) operand.prepare(r);
+      operand.prepare(0, rows);
       own.prepared = chunk + 1;
     }
     for (int r = top; r < top + rows; ++r) {  // too far apart for the hardware to foresee

@@ -24,9 +24,10 @@ struct Operand<Format, true> {
     return whole_lines(sizeof(Quantized) * rows * ceil_div(width, kBlock));
   }
 
-  // Call for each row before the first product.
-  void prepare(int row) const {
-    quantize_row<Format>(x + row * x_stride, width, static_cast<Quantized*>(scratch) + row, rows);
+  // Every row must be prepared before the first product.
+  void prepare(int first, int count) const {
+    quantize_rows<Format>(x + first * x_stride, x_stride, count, width,
+                          static_cast<Quantized*>(scratch) + first, rows);
   }
 
   void multiply(const typename Format::Group* panel, float* out, size_t out_stride) const {
@@ -75,7 +76,7 @@ struct Operand<Format, true> {
 template <class Format>
 struct Operand<Format, false> {
   static size_t scratch_bytes(int, int) { return 0; }
-  void prepare(int) const {}
+  void prepare(int, int) const {}
 
   void multiply(const typename Format::Group* panel, float* out, size_t out_stride) const {
     multiply_from<6>(0, panel, out, out_stride);
@@ -95,19 +96,22 @@ struct Operand<Format, false> {
   template <int Rows, bool Cold>
   void tile(const float* in, const typename Format::Group* panel, float* out,
             size_t out_stride) const {
-    F32 sums[Rows * kFloatVectors];
+    constexpr int kSums = Rows * kFloatVectors;
+    F32 sums[kSums], w[kFloatVectors];
     STAPES_UNROLL
-    for (int t = 0; t < Rows * kFloatVectors; ++t) sums[t] = splat(0);
+    for (int t = 0; t < kSums; ++t) sums[t] = splat(0);
     for (int i = 0; i < width; ++i) {
       if constexpr (Cold) prefetch_bytes(panel + i, kPrefetchBytes, sizeof *panel);
       STAPES_UNROLL
-      for (int t = 0; t < Rows * kFloatVectors; ++t) {
-        const F32 w = load(panel[i].values + t % kFloatVectors * kLanes);
-        sums[t] = mul_add(splat(in[t / kFloatVectors * x_stride + i]), w, sums[t]);
+      for (int v = 0; v < kFloatVectors; ++v) w[v] = load(panel[i].values + v * kLanes);
+      STAPES_UNROLL
+      for (int t = 0; t < kSums; ++t) {
+        sums[t] =
+            mul_add(splat(in[t / kFloatVectors * x_stride + i]), w[t % kFloatVectors], sums[t]);
       }
     }
     STAPES_UNROLL
-    for (int t = 0; t < Rows * kFloatVectors; ++t) {
+    for (int t = 0; t < kSums; ++t) {
       store(out + t / kFloatVectors * out_stride + t % kFloatVectors * kLanes, sums[t]);
     }
   }

@@ -1,5 +1,8 @@
 // Rounds activations to int8, with one scale for each block of 32, so an outlier coarsens only its
 // own block.
+//
+// Blocks go in batches of kLanes. Reducing their vectors together, as a tree, leaves each block's
+// maximum or sum in a lane of its own, for a third of the instructions of reducing them one by one.
 #pragma once
 
 #include "formats.h"
@@ -11,89 +14,152 @@ constexpr int kBlockVectors = kBlock / kLanes;
 // A block of one row, with all that its products need beside it.
 struct Quantized {
   int8_t codes[kBlock];
-  int32_t starts[2];  // see dot_start; one for each of the weights' scales
+  int32_t starts[2];  // for each of the weights' scales, what cancels the offset of their codes
   float scale;
   float sum;  // of the unrounded values, for formats with an offset
 };
 
-// The least scale that keeps a block within the limits that x86.h sets for 8-bit weights.
-// Rounding adds up to 2 to a half's length and 1 to a pair's sum, hence 125.9 for 128.
-template <class Vector>
-STAPES_INLINE float narrow_scale(const Vector* x) {
-  Vector squares = splat(0), peak = splat(0);
-  STAPES_UNROLL
-  for (int v = 0; v < kBlockVectors; ++v) {
-    squares = mul_add(x[v], x[v], squares);
-    peak = larger(peak, magnitude(x[v] + swap_neighbours(x[v])));
-  }
-  const Vector lengths = sum_quads(squares + swap_neighbours(squares));
-  return sqrtf(reduce_max(larger(lengths, peak * peak))) * (1 / 125.9f);
-}
+struct Add {
+  STAPES_INLINE F32 operator()(F32 a, F32 b) const { return a + b; }
+};
+struct AddBits {
+  STAPES_INLINE F32 operator()(F32 a, F32 b) const { return as_float(as_bits(a) + as_bits(b)); }
+};
+struct Larger {
+  STAPES_INLINE F32 operator()(F32 a, F32 b) const { return larger(a, b); }
+};
 
-template <class Vector>
-STAPES_INLINE float byte_scale(const Vector* x) {
-  Vector peak = magnitude(x[0]);
-  STAPES_UNROLL
-  for (int v = 1; v < kBlockVectors; ++v) peak = larger(peak, magnitude(x[v]));
-  return reduce_max(peak) * (1.0f / 127);
-}
-
-template <class Format, class Vector>
-STAPES_INLINE float block_scale(const Vector* x) {
-  constexpr float kLeast = 1e-19f;  // values below it have squares that underflow
-  if constexpr (kNarrowSums && Format::kFullBytes) {
-    return narrow_scale(x) + kLeast;
+// Quad q of the result combines the quads of vectors[4 * q], lane by lane.
+template <class Op, int Quads = kLanes / 4, class Vector>
+STAPES_INLINE Vector fold_quads(const Vector* vectors) {
+  if constexpr (Quads == 1) {
+    return vectors[0];
   } else {
-    return byte_scale(x) + kLeast;
+    const Vector a = fold_quads<Op, Quads / 2>(vectors),
+                 b = fold_quads<Op, Quads / 2>(vectors + 2 * Quads);
+    return Op{}(even_quads(a, b), odd_quads(a, b));
   }
 }
 
-// Writes block b of the row to out[b * stride]. A last, short block is padded with zeros.
-//
-// Finding a scale and using it are long chains of dependent instructions. As separate loops over a
-// few blocks, they overlap.
+// Lane b combines the lanes of vectors[b] that are in the first half (see x86.h), or the second.
+struct Halves {
+  F32 first, second;
+};
+
+template <class Op>
+STAPES_INLINE Halves fold_halves(const F32* vectors) {
+  F32 pairs[2];
+  STAPES_UNROLL
+  for (int i = 0; i < 2; ++i) {
+    const F32 a = fold_quads<Op>(vectors + 2 * i), b = fold_quads<Op>(vectors + 2 * i + 1);
+    pairs[i] = Op{}(evens(a, b), odds(a, b));
+  }
+  return {evens(pairs[0], pairs[1]), odds(pairs[0], pairs[1])};
+}
+
+template <class Op>
+STAPES_INLINE F32 fold(const F32* vectors) {
+  const Halves halves = fold_halves<Op>(vectors);
+  return Op{}(halves.first, halves.second);
+}
+
+// The least scale of each block that keeps its codes within bytes or, if Narrow, within the limits
+// of x86.h. Rounding adds up to 2 to a half's length and 1 to a pair's sum, hence 125.9 for 128.
+template <bool Narrow, class Vector = F32>
+STAPES_INLINE F32 find_scales(const float* const* blocks) {
+  F32 peaks[kLanes], squares[kLanes];
+  STAPES_UNROLL
+  for (int i = 0; i < kLanes * kBlockVectors; ++i) {
+    const int b = i / kBlockVectors, v = i % kBlockVectors;
+    Vector x = load(blocks[b] + v * kLanes);
+    if constexpr (Narrow) {
+      squares[b] = v ? mul_add(x, x, squares[b]) : x * x;
+      x = x + swap_neighbours(x);
+    }
+    peaks[b] = v ? larger(peaks[b], magnitude(x)) : magnitude(x);
+  }
+  const F32 peak = fold<Larger>(peaks), least = splat(1e-19f);  // below it, squares underflow
+  if constexpr (Narrow) {
+    const Halves sums = fold_halves<Add>(squares);
+    return mul_add(larger(peak, root(larger(sums.first, sums.second))), splat(1 / 125.9f), least);
+  } else {
+    return mul_add(peak, splat(1.0f / 127), least);
+  }
+}
+
+// -zero times the sum of each block's codes, in the form in which `dot` adds.
+STAPES_INLINE I32 find_starts(const F32* code_sums, int zero) {
+  const Halves sums = fold_halves<AddBits>(code_sums);
+  const I32 first = to_nearest(to_float(as_bits(sums.first)) * splat(float(-zero)));
+  const I32 second = to_nearest(to_float(as_bits(sums.second)) * splat(float(-zero)));
+  return kNarrowSums ? (first & splat_int(0xFFFF)) | second << 16 : first + second;
+}
+
 template <class Format>
-void quantize_row(const float* x, int width, Quantized* out, size_t stride) {
-  constexpr int kBatch = 16;
-  const auto quantize_blocks = [stride](const float* values, int blocks, Quantized* first) {
-    float scales[kBatch] = {}, factors[kBatch];
-    F32 block[kBlockVectors];
-    const auto fetch = [&](int b) {
-      STAPES_UNROLL
-      for (int v = 0; v < kBlockVectors; ++v) block[v] = load(values + b * kBlock + v * kLanes);
-    };
-    for (int b = 0; b < blocks; ++b) {
-      fetch(b);
-      scales[b] = block_scale<Format>(block);
+void quantize_batch(const float* const* blocks, Quantized* const* out) {
+  constexpr int kRun = kBlockVectors / Format::kScales;
+  float scales[kLanes], factors[kLanes], sums[kLanes];
+  store(scales, find_scales<(kNarrowSums && Format::kFullBytes)>(blocks));
+  store(factors, splat(1) / load(scales));
+
+  F32 code_sums[Format::kScales][kLanes], value_sums[kLanes];
+  STAPES_UNROLL
+  for (int b = 0; b < kLanes; ++b) {
+    I32 codes[kBlockVectors];
+    STAPES_UNROLL
+    for (int v = 0; v < kBlockVectors; ++v) {
+      const F32 x = load(blocks[b] + v * kLanes);
+      codes[v] = to_nearest(x * splat(factors[b]));
+      F32& code_sum = code_sums[v / kRun][b];
+      code_sum = v % kRun ? AddBits{}(code_sum, as_float(codes[v])) : as_float(codes[v]);
+      value_sums[b] = v ? value_sums[b] + x : x;
     }
-    for (int b = 0; b < blocks; b += kLanes) store(factors + b, splat(1) / load(scales + b));
-    for (int b = 0; b < blocks; ++b) {
-      fetch(b);
-      Quantized& q = first[b * stride];
-      I32 codes[kBlockVectors];
-      F32 sum = splat(0);
-      STAPES_UNROLL
-      for (int v = 0; v < kBlockVectors; ++v) {
-        codes[v] = to_nearest(block[v] * splat(factors[b]));
-        sum = sum + block[v];
+    store_block(out[b]->codes, codes);
+  }
+
+  int32_t starts[Format::kScales][kLanes];
+  for (int k = 0; k < Format::kScales; ++k)
+    store_bits(starts[k], find_starts(code_sums[k], Format::kZero));
+  if constexpr (Format::kOffset) store(sums, fold<Add>(value_sums));
+  for (int b = 0; b < kLanes; ++b) {
+    Quantized& q = *out[b];
+    for (int k = 0; k < Format::kScales; ++k) q.starts[k] = starts[k][b];
+    q.scale = scales[b];
+    if constexpr (Format::kOffset) q.sum = sums[b];
+  }
+}
+
+// Writes block b of row r to out[b * out_stride + r]. A last, short block is padded with zeros.
+template <class Format>
+void quantize_rows(const float* x, size_t x_stride, int rows, int width, Quantized* out,
+                   size_t out_stride) {
+  const float* blocks[kLanes];
+  Quantized* targets[kLanes];
+  float padded[kLanes][kBlock];
+  int count = 0;
+  for (int r = 0; r < rows; ++r, x += x_stride) {
+    Quantized* target = out + r;
+    for (int first = 0; first < width; first += kBlock) {
+      blocks[count] = x + first;
+      targets[count] = target + first / kBlock * out_stride;
+      if (rows > 1) prefetch_bytes(x + first, 4096, kBlock * sizeof(float));
+      if (width - first < kBlock) {
+        memset(padded[count], 0, sizeof padded[count]);
+        blocks[count] =
+            static_cast<float*>(memcpy(padded[count], x + first, (width - first) * sizeof(float)));
       }
-      store_block(q.codes, codes);
-      constexpr int kRun = kBlock / Format::kScales;
-      for (int k = 0; k < Format::kScales; ++k)
-        q.starts[k] = dot_start<kRun>(q.codes + k * kRun, Format::kZero);
-      q.scale = scales[b];
-      if constexpr (Format::kOffset) q.sum = reduce_sum(sum);
+      if (++count == kLanes) {
+        quantize_batch<Format>(blocks, targets);
+        count = 0;
+      }
     }
-  };
-  const int whole = width / kBlock;
-  for (int b = 0; b < whole; b += kBatch) {
-    quantize_blocks(x + b * kBlock, smaller(kBatch, whole - b), out + b * stride);
   }
-  if (width % kBlock) {
-    float padded[kBlock] = {};
-    memcpy(padded, x + whole * kBlock, width % kBlock * sizeof(float));
-    quantize_blocks(padded, 1, out + whole * stride);
+  if (count == 0) return;
+  for (; count < kLanes; ++count) {  // fill the batch by doing its first block again
+    blocks[count] = blocks[0];
+    targets[count] = targets[0];
   }
+  quantize_batch<Format>(blocks, targets);
 }
 
 }  // namespace

@@ -56,7 +56,11 @@ STAPES_INLINE F32 as_float(I32 a) { return {_mm256_castsi256_ps(a.v)}; }
 STAPES_INLINE I32 as_bits(F32 a) { return {_mm256_castps_si256(a.v)}; }
 
 STAPES_INLINE F32 swap_neighbours(F32 a) { return {_mm256_permute_ps(a.v, 0xB1)}; }
-STAPES_INLINE F32 sum_quads(F32 a) { return a + F32{_mm256_permute2f128_ps(a.v, a.v, 1)}; }
+STAPES_INLINE F32 evens(F32 a, F32 b) { return {_mm256_shuffle_ps(a.v, b.v, 0x88)}; }
+STAPES_INLINE F32 odds(F32 a, F32 b) { return {_mm256_shuffle_ps(a.v, b.v, 0xDD)}; }
+STAPES_INLINE F32 even_quads(F32 a, F32 b) { return {_mm256_permute2f128_ps(a.v, b.v, 0x20)}; }
+STAPES_INLINE F32 odd_quads(F32 a, F32 b) { return {_mm256_permute2f128_ps(a.v, b.v, 0x31)}; }
+
 STAPES_INLINE float reduce_sum(F32 a) { return reduce_sum(a.v); }
 STAPES_INLINE float reduce_max(F32 a) { return reduce_max(a.v); }
 
@@ -76,11 +80,6 @@ STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
     sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(w[s].v, splat_int(four_bytes(x + 4 * s)).v));
   }
   return {_mm256_madd_epi16(sum, _mm256_set1_epi16(1))};
-}
-
-template <int Count>
-STAPES_INLINE int32_t dot_start(const int8_t* x, int zero) {
-  return narrow_start<Count>(x, zero);
 }
 
 }  // namespace

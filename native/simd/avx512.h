@@ -56,10 +56,11 @@ STAPES_INLINE F32 as_float(I32 a) { return {_mm512_castsi512_ps(a.v)}; }
 STAPES_INLINE I32 as_bits(F32 a) { return {_mm512_castps_si512(a.v)}; }
 
 STAPES_INLINE F32 swap_neighbours(F32 a) { return {_mm512_permute_ps(a.v, 0xB1)}; }
-STAPES_INLINE F32 sum_quads(F32 a) {
-  a = a + F32{_mm512_shuffle_f32x4(a.v, a.v, 0x4E)};
-  return a + F32{_mm512_shuffle_f32x4(a.v, a.v, 0xB1)};
-}
+STAPES_INLINE F32 evens(F32 a, F32 b) { return {_mm512_shuffle_ps(a.v, b.v, 0x88)}; }
+STAPES_INLINE F32 odds(F32 a, F32 b) { return {_mm512_shuffle_ps(a.v, b.v, 0xDD)}; }
+STAPES_INLINE F32 even_quads(F32 a, F32 b) { return {_mm512_shuffle_f32x4(a.v, b.v, 0x88)}; }
+STAPES_INLINE F32 odd_quads(F32 a, F32 b) { return {_mm512_shuffle_f32x4(a.v, b.v, 0xDD)}; }
+
 STAPES_INLINE float reduce_sum(F32 a) {
   return reduce_sum(_mm256_add_ps(_mm512_castps512_ps256(a.v), _mm512_extractf32x8_ps(a.v, 1)));
 }
@@ -88,12 +89,6 @@ STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
   return {sum};
 }
 
-template <int Count>
-STAPES_INLINE int32_t dot_start(const int8_t* x, int zero) {
-  const uint32_t halves = narrow_start<Count>(x, 1);
-  return zero * (int16_t(halves) + int16_t(halves >> 16));
-}
-
 #else
 
 constexpr bool kNarrowSums = true;
@@ -106,11 +101,6 @@ STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
     sum = _mm512_add_epi16(sum, _mm512_maddubs_epi16(w[s].v, splat_int(four_bytes(x + 4 * s)).v));
   }
   return {_mm512_madd_epi16(sum, _mm512_set1_epi16(1))};
-}
-
-template <int Count>
-STAPES_INLINE int32_t dot_start(const int8_t* x, int zero) {
-  return narrow_start<Count>(x, zero);
 }
 
 #endif

@@ -64,6 +64,9 @@ STAPES_INLINE I32 to_nearest(F32 a) { return {vcvtnq_s32_f32(a.v)}; }
 STAPES_INLINE F32 as_float(I32 a) { return {vreinterpretq_f32_s32(a.v)}; }
 STAPES_INLINE I32 as_bits(F32 a) { return {vreinterpretq_s32_f32(a.v)}; }
 
+STAPES_INLINE F32 evens(F32 a, F32 b) { return {vuzp1q_f32(a.v, b.v)}; }
+STAPES_INLINE F32 odds(F32 a, F32 b) { return {vuzp2q_f32(a.v, b.v)}; }
+
 STAPES_INLINE void store_block(int8_t* p, const I32* a) {
   for (int i = 0; i < 4; ++i) {
     vst1_s8(p + 8 * i, vmovn_s16(vmovn_high_s32(vmovn_s32(a[2 * i].v), a[2 * i + 1].v)));
@@ -82,13 +85,6 @@ STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
     sum = vdotq_laneq_s32(sum, vreinterpretq_s8_s32(w[s + 3].v), bytes, 3);
   }
   return {sum};
-}
-
-template <int Count>
-STAPES_INLINE int32_t dot_start(const int8_t* x, int zero) {
-  int32_t sum = 0;
-  for (int i = 0; i < Count; i += 16) sum += vaddlvq_s8(vld1q_s8(x + i));
-  return -zero * sum;
 }
 
 }  // namespace

@@ -125,6 +125,10 @@ STAPES_INLINE I32 to_nearest(F32 a) {
   return as_bits(a + splat(0x1.8p23f)) + splat_int(-0x4B400000);
 }
 
+// Wider vectors do these two within each quad of 4 lanes, and have the same two for whole quads.
+STAPES_INLINE F32 evens(F32 a, F32 b) { return {{a.v[0], a.v[2], b.v[0], b.v[2]}}; }
+STAPES_INLINE F32 odds(F32 a, F32 b) { return {{a.v[1], a.v[3], b.v[1], b.v[3]}}; }
+
 // Narrows the 32 integers of a block to bytes.
 STAPES_INLINE void store_block(int8_t* p, const I32* a) {
   for (int i = 0; i < 32; ++i) p[i] = int8_t(a[i / kLanes].v[i % kLanes]);
@@ -150,13 +154,6 @@ STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
     start = start + (both << 16 >> 16) + (both >> 16);
   }
   return start;
-}
-
-template <int Count>
-STAPES_INLINE int32_t dot_start(const int8_t* x, int zero) {
-  int32_t sum = 0;
-  for (int i = 0; i < Count; ++i) sum += x[i];
-  return -zero * sum;
 }
 
 }  // namespace

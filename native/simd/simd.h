@@ -5,7 +5,6 @@
 //   kFloatVectors   vectors of outputs in a float tile of 6 rows
 //   dot<Steps>      in each lane, start + the products of 4 * Steps weight bytes with as many
 //                   activations, which all lanes share
-//   dot_start<N>    the `start` that cancels an offset of `zero` in the weight bytes
 //   kByteOffset     the offset that full 8-bit weights carry: 128 where `dot` wants them unsigned
 //   kNarrowSums     whether `dot` adds in 16 bits, which limits its operands (see x86.h)
 #pragma once

@@ -28,19 +28,6 @@ STAPES_INLINE int32_t four_bytes(const int8_t* p) {
   return bytes;
 }
 
-// -zero times the sum of each half of x[0 : Count], as two 16-bit numbers.
-template <int Count>
-STAPES_INLINE int32_t narrow_start(const int8_t* x, int zero) {
-  const auto pairs = [&](int i) {
-    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(x + i));
-    return _mm_maddubs_epi16(_mm_set1_epi8(static_cast<char>(zero)), bytes);
-  };
-  __m128i sum = Count == 32 ? _mm_add_epi16(pairs(0), pairs(Count - 16)) : pairs(0);
-  sum = _mm_add_epi16(sum, _mm_shuffle_epi32(sum, 0x4E));
-  sum = _mm_add_epi16(sum, _mm_shuffle_epi32(sum, 0xB1));
-  return _mm_cvtsi128_si32(_mm_sub_epi16(_mm_setzero_si128(), sum));
-}
-
 STAPES_INLINE float reduce_sum(__m256 a) {
   __m128 v = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
   v = _mm_add_ps(v, _mm_movehl_ps(v, v));
