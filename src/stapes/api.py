@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Sequence
 from contextlib import closing
@@ -157,5 +158,6 @@ def _kept(
 ) -> Model:
     if isinstance(model, Model):
         return model
+    name = Path(model) if isinstance(model, os.PathLike) else model
     with _loading:
-        return _load_once(model, quant, backend, threads, depth)
+        return _load_once(name, quant, backend, threads, depth)

@@ -17,7 +17,9 @@ from stapes.engine.executor import Executor, Stage
 from stapes.engine.memory import Arena, Bytes, aligned, place_temporaries
 from stapes.engine.program import Counts, Matrix, Program, Tensor
 from stapes.engine.storage import NUMPY_TYPES, Array, DType, Stored
-from stapes.errors import EngineError
+from stapes.errors import EngineError, require_count
+
+MAX_THREADS = 256
 
 # A decoder step has too few tasks to occupy more.
 _MOST_DEFAULT_THREADS = 16
@@ -53,6 +55,8 @@ class CpuExecutor(Executor):
     """`isa` defaults to the setting STAPES_ISA, and then to the fastest that the CPU has."""
 
     def __init__(self, threads: int | None = None, isa: str | None = None) -> None:
+        if threads is not None:
+            require_count("threads", threads, MAX_THREADS)
         self.name = isa or os.environ.get("STAPES_ISA") or native.supported_isas()[0]
         self.threads = int(threads or min(native.usable_cpus(), _MOST_DEFAULT_THREADS))
         self.engine = native.Engine(self.name, self.threads)

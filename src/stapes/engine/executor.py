@@ -10,13 +10,12 @@ import numpy as np
 
 from stapes.engine.program import Matrix, Program, Tensor
 from stapes.engine.storage import Array, Stored
-from stapes.errors import OptionError, require_count
+from stapes.errors import OptionError
 
 if TYPE_CHECKING:
     from stapes.engine.profile import Profile
 
 BACKENDS = ("auto", "cpu", "reference")
-MAX_THREADS = 256
 
 # Takes an array for each of a program's inputs and returns one for each of its outputs.
 # Any number of threads may call it at once.
@@ -46,8 +45,6 @@ class Executor(ABC):
 def create_executor(backend: str = "auto", threads: int | None = None) -> Executor:
     if backend not in BACKENDS:
         raise OptionError(f"There is no back end {backend!r}. Choose {', '.join(BACKENDS)}.")
-    if threads is not None:
-        require_count("threads", threads, MAX_THREADS)
     if backend == "reference":
         from stapes.engine.reference import ReferenceExecutor
 

@@ -47,7 +47,8 @@ def unfold(op: Instruction, x: Floats) -> Array:
     (stride, padding), width = op.ints, op.results[0].width
     taps, padded = width // x.shape[1], np.pad(x, [(padding, padding), (0, 0)])
     starts = np.arange(0, len(padded) - taps + 1, stride)
-    return padded[starts[:, None] + np.arange(taps)].reshape(len(starts), width)
+    runs: Array = padded[starts[:, None] + np.arange(taps)]
+    return runs.reshape(len(starts), width)
 
 
 def memorize(op: Instruction, k: Floats, v: Floats) -> Array:

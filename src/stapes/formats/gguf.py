@@ -20,7 +20,7 @@ from stapes.formats.checkpoint import MAX_SIZE, Checkpoint, TensorInfo
 MAX_ENTRIES = 1 << 16  # settings, and tensors
 
 _STRING, _ARRAY = 8, 9
-_NUMBERS = dict(enumerate("u1 i1 <u2 <i2 <u4 <i4 <f4 ?".split())) | {
+_NUMBERS = dict(enumerate(["u1", "i1", "<u2", "<i2", "<u4", "<i4", "<f4", "?"])) | {
     10: "<u8",
     11: "<i8",
     12: "<f8",

@@ -54,7 +54,7 @@ def _dot(a: Array, b: Array) -> Array:
 
 
 def _least_error(candidates: Iterable[tuple[Array, ...]]) -> list[Array]:
-    """Of tuples (error, *parameters) of vectors, the parameters with the least error in each place."""
+    """Of tuples (error, *parameters) of vectors, the best parameters for each place."""
     errors, *parameters = (np.stack(column) for column in zip(*candidates, strict=True))
     best = errors.argmin(0)[None]
     return [np.take_along_axis(parameter, best, 0)[0] for parameter in parameters]

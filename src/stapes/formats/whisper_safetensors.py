@@ -151,7 +151,8 @@ class WhisperFolder(Checkpoint):
     def _settings(self, config: dict[str, Any]) -> dict[str, Any]:
         if config.get("scale_embedding") or not config.get("tie_word_embeddings", True):
             raise ModelError(
-                f"{self.path} scales or unties its embedding, as no published Whisper does. stapes cannot run it."
+                f"{self.path} scales or unties its embedding, which stapes does not support. "
+                "Use a model fine-tuned from a published Whisper."
             )
         generation = dict(config)
         if (self.path / "generation_config.json").exists():

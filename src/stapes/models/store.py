@@ -80,6 +80,8 @@ def open_source(source: str | Path) -> Checkpoint:
 def convert(source: str | Path, preset: Preset, path: Path) -> None:
     from stapes.formats.gguf_writer import write_gguf
 
+    if isinstance(source, Path) and os.path.exists(path) and path.samefile(source):
+        raise OptionError(f"Writing {path} would destroy the source. Choose another name.")
     with open_source(source) as checkpoint:
         write_gguf(checkpoint, preset, path)
 

@@ -157,7 +157,7 @@ class Whisper:
         self.step = executor.compile(decoder.step(listen.outputs))
 
     def log_mel(self, samples: Floats) -> Floats:
-        """Features [2 * frames, bands] of at most one window, padded with silence to a whole one."""
+        """Features [2 * frames, bands] of at most one window, padded with silence."""
         frames, half = 2 * self.audio.positions, FFT_SIZE // 2
         # Frames that see only padding need no transform: they lie on the floor.
         heard = min(frames, (len(samples) + half) // HOP + 1)

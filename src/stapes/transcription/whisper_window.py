@@ -64,7 +64,7 @@ class Window:
         return logits[-1:]
 
     def search(self, logits: Floats, rules: Rules, beams: int) -> Hypothesis:
-        """The best text after the prompt. A search that loops is retried with more and more noise."""
+        """The best text after the prompt. A search that loops is retried with growing noise."""
         prompt_length = self._decoder.length
         best = beam_search(self._decoder, logits, rules, beams, self._give_up)
         if self._is_silent(best):

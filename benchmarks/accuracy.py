@@ -1,0 +1,98 @@
+"""Word error rate of each preset, and agreement of F32 with transformers, on one manifest.
+
+    python benchmarks/accuracy.py MANIFEST [--model whisper-base] [--presets F32 Q8_0]
+
+A manifest has one JSON object a line, with `audio` (relative to it), `text` and `language`.
+Decoding is greedy, with the language given. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import jiwer
+from peers import convert_for_faster_whisper
+from targets import Targets
+from whisper_normalizer.basic import BasicTextNormalizer
+from whisper_normalizer.english import EnglishTextNormalizer
+
+import stapes
+from stapes.audio.source import read_all
+from stapes.formats.presets import PRESETS
+
+MOST_POINTS_OVER_F32 = {"Q8_0": 0.2, "Q4_K_M": 0.6}
+LEAST_AGREEMENT = 98
+
+
+def word_error_rate(clips, texts):
+    english, basic = EnglishTextNormalizer(), BasicTextNormalizer()
+    normalizers = [english if clip["language"] == "en" else basic for clip in clips]
+    references = [tidy(clip["text"]) for tidy, clip in zip(normalizers, clips, strict=True)]
+    hypotheses = [tidy(text) for tidy, text in zip(normalizers, texts, strict=True)]
+    return 100 * jiwer.wer(references, hypotheses)
+
+
+def faster_whisper_texts(name, clips):
+    from faster_whisper import WhisperModel
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = convert_for_faster_whisper(name, Path(scratch))
+        model = WhisperModel(str(folder), device="cpu", compute_type="int8")
+    for clip in clips:
+        segments, _ = model.transcribe(clip["samples"], language=clip["language"], beam_size=1)
+        yield "".join(segment.text for segment in segments)
+
+
+def transformers_tokens(name, clips):
+    from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
+
+    logging.set_verbosity_error()
+    processor = WhisperProcessor.from_pretrained(f"openai/{name}")
+    model = WhisperForConditionalGeneration.from_pretrained(f"openai/{name}")
+    for clip in clips:
+        inputs = processor(clip["samples"], sampling_rate=16000, return_tensors="pt")
+        tokens = model.generate(inputs.input_features, language=clip["language"], task="transcribe")
+        yield [token for token in tokens[0].tolist() if token < model.config.eos_token_id]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--model", default="whisper-base")
+    parser.add_argument("--presets", nargs="+", choices=PRESETS, default=list(PRESETS))
+    parser.add_argument(
+        "--peers", nargs="*", choices=["faster-whisper", "transformers"], default=[]
+    )
+    args = parser.parse_args()
+    clips = [json.loads(line) for line in args.manifest.read_text("utf-8").splitlines()]
+    for clip in clips:
+        clip["samples"] = read_all(args.manifest.parent / clip["audio"])
+
+    print("| Weights | File (MiB) | Word error rate |\n|---|---:|---:|")
+    rates, tokens = {}, {}
+    for preset in args.presets:
+        model = stapes.load(args.model, quant=preset)
+        results = [model.transcribe(clip["samples"], clip["language"]) for clip in clips]
+        rates[preset] = word_error_rate(clips, [result.text for result in results])
+        tokens[preset] = [[token.id for token in result.tokens] for result in results]
+        size = model.path.stat().st_size / 2**20
+        print(f"| {preset} | {size:.0f} | {rates[preset]:.2f}% |", flush=True)
+    if "faster-whisper" in args.peers:
+        rate = word_error_rate(clips, list(faster_whisper_texts(args.model, clips)))
+        print(f"| faster-whisper int8 | | {rate:.2f}% |", flush=True)
+
+    targets = Targets()
+    for preset, most in MOST_POINTS_OVER_F32.items():
+        if preset in rates and "F32" in rates:
+            targets.at_most(f"{preset}, points over F32", rates[preset] - rates["F32"], most)
+    if "transformers" in args.peers and "F32" in tokens:
+        pairs = zip(tokens["F32"], transformers_tokens(args.model, clips), strict=True)
+        same = 100 * sum(ours == theirs for ours, theirs in pairs) / len(clips)
+        targets.at_least("F32 clips with the tokens of transformers, %", same, LEAST_AGREEMENT)
+    sys.exit(targets.report())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""The `stapes` command. Results go to standard output; progress and notes to standard error.
+
+Each command imports what it needs when it runs, since start-up is part of the speed.
+"""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+import stapes
+from stapes.cli.bench import bench
+from stapes.cli.common import report
+from stapes.cli.models import convert, download, models, quantize
+from stapes.cli.transcribe import transcribe
+
+_COMMANDS: list[Callable[..., None]] = [transcribe, models, download, convert, quantize, bench]
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in _COMMANDS:
+    app.command()(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"stapes {stapes.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """On-device speech to text. `stapes AUDIO...` is short for `stapes transcribe AUDIO...`."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    known = {"-h", "--help", "--version", *(command.__name__ for command in _COMMANDS)}
+    if arguments and arguments[0] not in known:
+        arguments.insert(0, "transcribe")
+    # The engine has its own threads. NumPy's would only spin beside them while it starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    log = logging.getLogger("stapes")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="stapes")
+    except stapes.StapesError as error:
+        report(str(error))
+    except MemoryError:
+        report("Out of memory. Close other programs or use a smaller model.")
+    sys.exit(1)

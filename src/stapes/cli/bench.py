@@ -1,0 +1,69 @@
+"""`stapes bench`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from stapes.cli.common import (
+    BeamOption,
+    LanguageOption,
+    ModelOption,
+    QuantOption,
+    ThreadsOption,
+    printable,
+)
+from stapes.models.catalogue import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from stapes.evaluate.bench import Report
+
+
+def bench(
+    audio: Annotated[str | None, typer.Argument(help="By default, a built-in sample.")] = None,
+    model: ModelOption = DEFAULT_MODEL,
+    quant: QuantOption = None,
+    language: LanguageOption = None,
+    beam_size: BeamOption = None,
+    threads: ThreadsOption = None,
+    repeat: Annotated[int, typer.Option("--repeat", "-r", help="Runs after the warm-up.")] = 5,
+    format: Annotated[Literal["text", "json"], typer.Option()] = "text",
+) -> None:
+    """Measure speed and memory, op by op, against the limits of this machine."""
+    from stapes.evaluate.bench import SAMPLE, run_bench
+
+    report = run_bench(audio or SAMPLE, model, quant, language, beam_size, threads, repeat)
+    print(json.dumps(asdict(report)) if format == "json" else _as_text(report))
+
+
+def _as_text(r: Report) -> str:
+    summary = {
+        "Model": f"{printable(r.model)}, loaded in {r.load_ms:.0f} ms",
+        "Kernels": f"{r.kernels}, {r.threads} threads",
+        "Audio": f"{r.audio_seconds:.1f} s, {r.tokens} tokens",
+        "Time": f"{r.total_ms:.0f} ms, {r.times_real_time:.1f}x real time (median of {r.runs})",
+        "First token": f"{r.ttft_ms:.0f} ms",
+        "Decoding": f"{r.decode_tps:.0f} tokens/s",
+        "Peak memory": f"{r.peak_memory_mib:.0f} MiB",
+        "int8 limit": f"{r.int8_limit_gmacs:.0f} GMAC/s; int8 ops reach {r.int8_share:.0%}",
+        "Memory limit": f"{r.memory_limit_gbs:.1f} GB/s; decoding reaches {r.memory_share:.0%}",
+    }
+    row = "{:<8} {:<20} {:>6} {:>8} {:>5} {:>7} {:>8} {:>6} {:>9}".format
+    lines = [f"{name:<14}{value}" for name, value in summary.items()]
+    lines += [
+        "",
+        row("Stage", "Op", "Calls", "ms", "Time", "GMAC/s", "of limit", "GB/s", "of limit"),
+    ]
+    for op in r.ops:
+        int8 = f"{op.gmacs / r.int8_limit_gmacs:.0%}" if op.precision == "int8" else ""
+        rates = [f"{op.gmacs:.1f}", int8, f"{op.gbs:.1f}", f"{op.gbs / r.memory_limit_gbs:.0%}"]
+        name, rates = (f"{op.op} {op.precision}", rates) if op.gmacs else (op.op, [""] * 4)
+        lines.append(
+            row(op.stage, name, op.calls, f"{op.ms:.1f}", f"{op.ms / r.total_ms:.0%}", *rates)
+        )
+    outside = r.total_ms - sum(op.ms for op in r.ops)
+    lines.append(row("Python", "", "", f"{outside:.1f}", f"{outside / r.total_ms:.0%}", *[""] * 4))
+    return "\n".join(line.rstrip() for line in lines)

@@ -1,0 +1,75 @@
+"""`stapes models`, `download`, `convert` and `quantize`. The last three print the file's path."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stapes.cli.common import MODEL_HELP, PRESET_NAMES, QuantOption, printable
+from stapes.errors import OptionError
+from stapes.models.catalogue import CATALOGUE, DEFAULT_MODEL
+
+PresetOption = Annotated[str, typer.Option("--quant", help=f"{PRESET_NAMES}.")]
+OutputOption = Annotated[
+    Path | None, typer.Option("--output", "-o", help="The same as the second argument.")
+]
+TargetArgument = Annotated[
+    Path | None, typer.Argument(help="The GGUF file to write. By default, one in the cache.")
+]
+
+
+def models() -> None:
+    """List the models that have names, and which of them are in the cache."""
+    from stapes.formats.presets import PRESETS
+    from stapes.models.store import cache_folder, cached_path
+
+    row = "{:<24}{:>10}  {:<10} {}".format
+    print(row("Name", "Parameters", "Languages", "Cached"))
+    for name, entry in CATALOGUE.items():
+        cached = [q for q, p in PRESETS.items() if os.path.exists(cached_path(entry.repository, p))]
+        label = f"{name} (default)" if name == DEFAULT_MODEL else name
+        print(row(label, entry.parameters, entry.languages, " ".join(cached)).rstrip())
+    print(f"\nThe cache is {printable(str(cache_folder()))}")
+
+
+def download(
+    names: Annotated[list[str] | None, typer.Argument(help=MODEL_HELP)] = None,
+    quant: QuantOption = None,
+) -> None:
+    """Put models in the cache, so that they run without a network."""
+    from stapes.models.store import fetch
+
+    for name in names or [DEFAULT_MODEL]:
+        print(fetch(name, quant))
+
+
+def convert(
+    source: Annotated[str, typer.Argument(help=MODEL_HELP)],
+    target: TargetArgument = None,
+    quant: PresetOption = "Q8_0",
+    output: OutputOption = None,
+) -> None:
+    """Write a model as one GGUF file."""
+    from stapes.formats.presets import find_preset
+    from stapes.models import store
+
+    if target and output:
+        raise OptionError("The output is named twice. Give it as an argument or with -o.")
+    if (path := target or output) is None:
+        path = store.fetch(source, quant)
+    else:
+        store.convert(store.find_source(source), find_preset(quant), path)
+    print(path)
+
+
+def quantize(
+    source: Annotated[str, typer.Argument(help="A GGUF file, best in F32 or F16, or any model.")],
+    quant: PresetOption,
+    target: TargetArgument = None,
+    output: OutputOption = None,
+) -> None:
+    """Write a model's weights in another precision."""
+    convert(source, target, quant, output)

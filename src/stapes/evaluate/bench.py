@@ -1,0 +1,129 @@
+"""Times a transcription and sets it against what the machine could do at best."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+from stapes.api import Model
+from stapes.audio.source import Audio, read_all
+from stapes.engine.cpu import CpuExecutor
+from stapes.engine.limits import measure_limits
+from stapes.engine.profile import Profile, Work
+from stapes.errors import AudioError, require_count
+from stapes.models.store import fetch
+
+SAMPLE = Path(__file__).with_name("sample.ogg")
+
+
+@dataclass(frozen=True)
+class OpReport:
+    stage: str
+    op: str
+    precision: str
+    calls: int
+    ms: float
+    gmacs: float  # billions of multiply-accumulates a second
+    gbs: float  # gigabytes of weights and attention memories read a second
+
+
+@dataclass(frozen=True)
+class Report:
+    """All times are those of the median run."""
+
+    model: str
+    kernels: str
+    threads: int
+    runs: int
+    load_ms: float
+    audio_seconds: float
+    tokens: int
+    total_ms: float
+    times_real_time: float
+    ttft_ms: float
+    decode_tps: float
+    peak_memory_mib: float
+    int8_limit_gmacs: float
+    int8_share: float  # of the int8 ops outside the decoder, which have many rows
+    memory_limit_gbs: float
+    memory_share: float  # of the whole decoder, which reads all its weights for each token
+    ops: list[OpReport]
+
+
+def run_bench(
+    audio: Audio,
+    name: str,
+    quant: str | None,
+    language: str | None,
+    beam_size: int | None,
+    threads: int | None,
+    repeat: int,
+) -> Report:
+    require_count("repeat", repeat, 1000)
+    samples, executor = read_all(audio), CpuExecutor(threads)
+    path = fetch(name, quant)
+    began = perf_counter()
+    model = Model(path, executor)
+    load_seconds = perf_counter() - began
+
+    runs = []
+    for _ in range(1 + repeat):
+        executor.profile = profile = Profile()
+        began = perf_counter()
+        transcript = model.transcribe(samples, language, beam_size=beam_size)
+        runs.append((perf_counter() - began, transcript, profile))
+    seconds, transcript, profile = sorted(runs[1:], key=lambda run: run[0])[repeat // 2]
+    if not (totals := profile.totals()):
+        raise AudioError("The recording is silent, so nothing ran. Give one with speech.")
+    peak_bytes = peak_memory()  # before the probes add theirs
+    limits = measure_limits(executor)
+
+    decoder = [work for (stage, _, _), work in totals.items() if stage == "decoder"]
+    wide = [w for (stage, _, kind), w in totals.items() if stage != "decoder" and kind == "int8"]
+    return Report(
+        model=path.name,
+        kernels=executor.name,
+        threads=executor.threads,
+        runs=repeat,
+        load_ms=1000 * load_seconds,
+        audio_seconds=transcript.duration,
+        tokens=len(transcript.tokens),
+        total_ms=1000 * seconds,
+        times_real_time=transcript.duration / seconds,
+        ttft_ms=transcript.ttft_ms,
+        decode_tps=transcript.decode_tps,
+        peak_memory_mib=peak_bytes / 2**20,
+        int8_limit_gmacs=limits.int8_macs_per_second / 1e9,
+        int8_share=_rate(sum(w.macs for w in wide), wide) / limits.int8_macs_per_second,
+        memory_limit_gbs=limits.bytes_per_second / 1e9,
+        memory_share=_rate(sum(w.bytes_read for w in decoder), decoder) / limits.bytes_per_second,
+        ops=[
+            OpReport(
+                *key,
+                w.calls,
+                1000 * w.seconds,
+                _rate(w.macs, [w]) / 1e9,
+                _rate(w.bytes_read, [w]) / 1e9,
+            )
+            for key, w in totals.items()
+        ],
+    )
+
+
+def _rate(amount: int, works: list[Work]) -> float:
+    seconds = sum(work.seconds for work in works)
+    return amount / seconds if seconds else 0.0
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has had resident."""
+    if sys.platform == "win32":
+        import psutil
+
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
