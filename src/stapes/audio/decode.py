@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import chain, groupby
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
@@ -23,9 +23,12 @@ _CONTAINER_OPTIONS = {"protocol_whitelist": "none"}
 def decode(file: BinaryIO, name: str) -> Iterator[Array]:
     """Yield the first audio track as 16 kHz mono blocks of up to a second."""
     try:
-        with av.open(
-            file, "r", container_options=_CONTAINER_OPTIONS, metadata_errors="ignore"
-        ) as container:
+        with (
+            _Guarded(file) as guarded,
+            av.open(
+                guarded, "r", container_options=_CONTAINER_OPTIONS, metadata_errors="ignore"
+            ) as container,
+        ):
             if not container.streams.audio:
                 raise AudioError(f"{name} has no audio track. Give a recording with sound.")
             # Files that were joined end to end can change their rate or their channels midway.
@@ -41,6 +44,43 @@ def decode(file: BinaryIO, name: str) -> Iterator[Array]:
         raise AudioError(
             f"Cannot read {name} as audio: {reason}. Check that it is a complete recording."
         ) from error
+
+
+class _Guarded:
+    """A file whose failed read looks like its end to FFmpeg, and is raised again on leaving.
+
+    PyAV would swallow a KeyboardInterrupt inside a read. `read` resumes a generator, since a
+    function could be interrupted on entry, before its `try`.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._failures = file, list[BaseException]()
+        reads = self._reads(file, self._failures)
+        next(reads)
+        self.read = reads.send
+
+    @staticmethod
+    def _reads(file: BinaryIO, failures: list[BaseException]) -> Generator[bytes, int, None]:
+        data = b""
+        try:
+            while True:
+                data = file.read((yield data))
+        except GeneratorExit:
+            return
+        except BaseException as failure:
+            failures.append(failure)
+        while True:
+            yield b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._failures:
+            raise self._failures[0]
 
 
 def _frames(container: InputContainer, name: str) -> Iterator[av.AudioFrame]:

@@ -89,6 +89,9 @@ class WhisperFolder(Checkpoint):
                 f"{path} has no {missing}. Give a Whisper folder as transformers saves it, "
                 "with its tokenizer and with safetensors."
             ) from error
+        except KeyError as error:
+            self.close()
+            raise self.damaged(f"one of its JSON files lacks {error}") from error
         except (
             OSError,
             SafetensorError,
@@ -111,7 +114,10 @@ class WhisperFolder(Checkpoint):
         self._open_files.close()
 
     def _json(self, name: str) -> Any:
-        return json.loads((self.path / name).read_text("utf-8-sig"))
+        try:
+            return json.loads((self.path / name).read_text("utf-8-sig"))
+        except (ValueError, RecursionError) as error:
+            raise self.damaged(f"{name} is not JSON in UTF-8 ({first_line(error)})") from error
 
     def _index_tensors(self) -> None:
         shards = [WEIGHTS_FILE]

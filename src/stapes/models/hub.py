@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, list_repo_files, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
 from stapes.errors import HubError, ModelError, first_line
 from stapes.formats.whisper_safetensors import (
@@ -16,13 +16,15 @@ from stapes.formats.whisper_safetensors import (
     shard_names,
 )
 
+_TIMEOUT_SECONDS = 30
+
 
 def download_folder(repository: str) -> Path:
     """The folder, in the hub client's own cache, that holds a repository's safetensors model."""
     if folder := _already_downloaded(repository):
         return folder
     with _explained(repository):
-        present = list_repo_files(repository)
+        present = _list_files(repository)
         if "config.json" not in present or {WEIGHTS_FILE, WEIGHTS_INDEX}.isdisjoint(present):
             raise ModelError(
                 f"The repository {repository} holds no model in safetensors. "
@@ -35,6 +37,12 @@ def download_folder(repository: str) -> Path:
         for name in shards:
             hf_hub_download(repository, name)
     return Path(settings[0]).parent
+
+
+def _list_files(repository: str) -> list[str]:
+    """The one request that the client does not retry, so an unreachable hub is reported at once."""
+    files = model_info(repository, timeout=_TIMEOUT_SECONDS).siblings
+    return [file.rfilename for file in files or []]
 
 
 def _already_downloaded(repository: str) -> Path | None:

@@ -116,5 +116,5 @@ def _fill_cache(source: str | Path, preset: Preset, path: Path) -> None:
         for other in path.parent.glob("*.partial"):
             if other.name.startswith(path.name):
                 other.unlink()  # left by a process that was killed
-        log.info("Preparing %s as %s. This happens once.", source, preset.name)
         convert(source, preset, path)
+        log.info("Converted %s to %s, and kept it in the cache.", source, preset.name)

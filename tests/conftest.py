@@ -1,0 +1,74 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import stapes
+from stapes.engine.cpu import CpuExecutor
+from stapes.engine.native import supported_isas
+from stapes.models.store import fetch
+from support import needs, replay, stand_in
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+OTHER_BUILDS = [
+    *(("address", isa) for isa in supported_isas()),
+    ("thread", supported_isas()[0]),
+    ("emulated_vnni", "avx512"),
+    ("arm64", "neon"),
+    ("arm64", "portable"),
+]
+
+
+@pytest.fixture(
+    scope="session",
+    params=[
+        *(pytest.param((None, isa), id=isa) for isa in supported_isas()),
+        *(pytest.param(x, id="-".join(x), marks=pytest.mark.toolchain) for x in OTHER_BUILDS),
+    ],
+)
+def executor(request):
+    """Each instruction set of the installed library, and of the sanitized and Arm builds."""
+    build, isa = request.param
+    if build is None:
+        return CpuExecutor(3, isa)
+    if build == "emulated_vnni" and "avx512" not in supported_isas():
+        pytest.skip("emulating VNNI needs a CPU with AVX-512")
+    return replay.ReplayExecutor(replay.build(build), isa, 3)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STAPES_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    return stand_in.write_folder(tmp_path_factory.mktemp("models") / "stand-in")
+
+
+@pytest.fixture(scope="session")
+def model_file(folder):
+    return fetch(folder)
+
+
+@pytest.fixture(scope="session")
+def model(model_file):
+    return stapes.load(model_file)
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """whisper-tiny, with its published weights."""
+    try:
+        return stapes.load("whisper-tiny")
+    except stapes.HubError as error:
+        needs.missing(str(error))

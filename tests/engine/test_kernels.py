@@ -1,0 +1,196 @@
+"""Every native op against its NumPy specification, at awkward sizes, on every build."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from stapes.engine.ops import ACTIVATIONS, History, Linear, Norm, Ops
+from stapes.engine.reference import ReferenceExecutor
+from stapes.engine.storage import DType, Stored
+from stapes.formats.quantize import quantize
+
+FLOAT_TYPES = [DType.F32, DType.F16]
+K_TYPES = [DType.Q6_K, DType.Q5_K, DType.Q4_K]
+WEIGHT_TYPES = [*FLOAT_TYPES, DType.Q8_0, *K_TYPES]
+
+
+def each(name, values):
+    return pytest.mark.parametrize(name, values, ids=lambda x: getattr(x, "name", None))
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+@cache
+def weights(outputs, inputs, dtype):
+    return quantize(normal(outputs, inputs, seed=1) / np.float32(inputs**0.5), dtype)
+
+
+def run(executor, build, *arrays):
+    """Run build(ops, executor, *inputs), and return its outputs and the inputs as it left them."""
+    ops, arrays = Ops("test"), [array.copy() for array in arrays]
+    types = {np.dtype(np.float32): DType.F32, np.dtype(np.int32): DType.I32}
+    inputs = [ops.input(f"n{len(x)}", x.shape[1], types[x.dtype]) for x in arrays]
+    outputs = build(ops, executor, *inputs)
+    program = ops.finish(*(outputs if isinstance(outputs, tuple) else [outputs]))
+    return [*executor.compile(program)(*arrays), *arrays]
+
+
+def both(executor, build, *arrays):
+    return run(executor, build, *arrays)[0], run(ReferenceExecutor(), build, *arrays)[0]
+
+
+def product(stored):
+    return lambda ops, executor, x: ops.linear(x, Linear(executor.matrix(stored)))
+
+
+def relative_error(got, expected):
+    return np.linalg.norm(got - expected) / np.linalg.norm(expected)
+
+
+@each("dtype", WEIGHT_TYPES)
+@each("shape", [(1, 33, 1), (5, 1, 2), (13, 70, 3), (149, 97, 1)])
+def test_linear(executor, dtype, shape):
+    rows, outputs, blocks = shape
+    inputs = blocks * (37 if dtype in FLOAT_TYPES else max(dtype.block_size, 96))
+    got, expected = both(executor, product(weights(outputs, inputs, dtype)), normal(rows, inputs))
+    # Every product has unit variance. Without VNNI (see simd/x86.h) activations are rounded to
+    # steps of 1/28 of a deviation and weights to 1/55, which gives errors of deviation
+    # hypot(1/28, 1/55) / sqrt(12). Among 14,453 of them, one beyond 5 deviations is a fault.
+    deviation = 2e-6 if dtype in FLOAT_TYPES else np.hypot(1 / 28, 1 / 55) / 12**0.5
+    assert_allclose(got, expected, rtol=0, atol=5 * deviation)
+    assert rows < 100 or np.std(got - expected) < 1.1 * deviation
+
+
+@each("dtype", K_TYPES)
+def test_k_quants_are_exact_when_the_activations_are_bytes(executor, dtype):
+    x = np.random.default_rng(0).integers(-127, 128, (7, 512)).astype(np.float32)
+    x[:, ::32] = 127  # so that each block's scale is 1
+    x[0], x[1] = 127, -127
+    got, expected = both(executor, product(weights(40, 512, dtype)), x)
+    assert relative_error(got, expected) < 2e-6
+
+
+@each("dtype", [DType.Q8_0, *K_TYPES])
+def test_sums_do_not_overflow_on_the_worst_operands(executor, dtype):
+    """Every pattern meets itself, so each sum is as large as its operands' lengths allow."""
+    runs = [np.arange(32) < n for n in (1, 2, 3, 4, 8, 16, 32)]
+    halves = [(np.arange(32) % 4 < 2) & run for run in runs]
+    patterns = np.array([*runs, *halves, (-1) ** np.arange(32)], np.float32)
+    x = np.tile(np.vstack([patterns, -patterns]), 8)
+    got, expected = both(executor, product(quantize(x, dtype)), x)
+    assert_allclose(got, expected, rtol=0.03, atol=0.03)
+
+
+def test_an_outlier_coarsens_only_its_own_block(executor):
+    matrix, x = normal(16, 128), normal(3, 128)
+    matrix[:, :32], x[:, 5] = 0, 1e7
+    got, expected = both(executor, product(quantize(matrix, DType.Q8_0)), x)
+    assert relative_error(got, expected) < 0.02
+
+
+def test_zero_activations_give_zero(executor):
+    got, _ = both(executor, product(weights(8, 64, DType.Q8_0)), np.zeros((2, 64), np.float32))
+    assert_array_equal(got, 0)
+
+
+@each("dtype", [DType.F32, DType.Q8_0, DType.Q4_K])
+def test_a_row_does_not_depend_on_its_batch(executor, dtype):
+    build, x = product(weights(45, 256, dtype)), normal(80, 256)
+    assert_array_equal(run(executor, build, x)[0][77:78], run(executor, build, x[77:78])[0])
+
+
+@each("activation", ACTIVATIONS)
+def test_linear_with_bias_activation_scale_and_residual(executor, activation):
+    def build(ops, executor, x, residual):
+        layer = Linear(executor.matrix(Stored.of(np.eye(21))), executor.constant(normal(21)))
+        return ops.linear(x, layer, activation=activation, scale=0.5, residual=residual)
+
+    x = np.linspace(-12, 12, 50 * 21, dtype=np.float32).reshape(50, 21)
+    assert_allclose(*both(executor, build, x, normal(50, 21)), rtol=1e-6, atol=1e-6)
+
+
+@each("dtype", WEIGHT_TYPES)
+def test_lookup(executor, dtype):
+    def build(ops, executor, ids, residual):
+        return ops.lookup(executor.matrix(weights(70, 512, dtype)), ids, residual=residual)
+
+    ids = np.arange(70, dtype=np.int32)[::-1, None]
+    got, expected = both(executor, build, ids, normal(70, 512) / 100)
+    # Without VNNI, x86 rounds some Q8_0 blocks a second time, by steps of 1/55 of a deviation.
+    assert relative_error(got, expected) < (0.005 if dtype == DType.Q8_0 else 1e-6)
+
+
+@each("shape", [(1, 3), (4, 384), (300, 77)])
+def test_layer_norm(executor, shape):
+    def build(ops, executor, x):
+        gain, bias = (executor.constant(normal(shape[1], seed=seed)) for seed in (1, 2))
+        return ops.norm(x, Norm(gain, bias))
+
+    assert_allclose(*both(executor, build, 10 + normal(*shape)), atol=2e-5)
+
+
+@each("case", [(9, 3, 1, 1), (9, 3, 2, 1), (10, 3, 2, 1), (700, 5, 1, 0), (2, 3, 1, 0)])
+def test_unfold(executor, case):
+    rows, taps, stride, padding = case
+
+    def build(ops, _, x):
+        return ops.unfold(x, taps, stride=stride, padding=padding)
+
+    assert_array_equal(*both(executor, build, normal(rows, 7)), strict=True)
+
+
+@each("dtype", [*FLOAT_TYPES, DType.Q8_0])
+@each("case", [(1, 1, 2, 2, 64, 64), (5, 150, 4, 2, 48, 64), (80, 67, 3, 3, 20, 70)])
+def test_attention(executor, dtype, case):
+    rows, keys, heads, key_heads, key_size, value_size = case
+
+    def build(ops, _, q, k, v):
+        return ops.attend(q, ops.memorize(k, v, key_heads, dtype))
+
+    # The large means would swamp int8 if they were not removed.
+    k, v = (
+        20 + normal(keys, key_heads * key_size, seed=1),
+        50 + normal(keys, key_heads * value_size),
+    )
+    got, expected = both(executor, build, 2 * normal(rows, heads * key_size), k, v)
+    tolerance = {DType.F32: 2e-4, DType.F16: 3e-3, DType.Q8_0: 0.1}[dtype]
+    assert_allclose(got, expected, rtol=0, atol=tolerance)
+    assert np.sqrt(np.mean((got - expected) ** 2)) < tolerance / 5
+
+
+def test_attention_to_a_history_of_shared_cells(executor):
+    def build(ops, _, q, k, v, *history):
+        return ops.attend_history(q, k, v, History(*history), heads=2)
+
+    paths = np.zeros((4, 40), np.int32)
+    paths[0, 0] = 50  # a first token
+    paths[1, :38] = [*range(37), 51]
+    paths[2, :38] = [*range(36), 40, 52]  # a beam that forked from row 1
+    paths[3, :39] = [*range(37), 51, 53]  # a token that follows row 1 in the same pass
+    positions = np.array([[0], [37], [37], [38]], np.int32)
+    fresh = normal(4, 4 * 24), normal(4, 2 * 24), normal(4, 2 * 21)
+    arrays = *fresh, normal(60, 2 * 24), normal(60, 2 * 21), paths, positions
+    results = run(executor, build, *arrays), run(ReferenceExecutor(), build, *arrays)
+    for got, expected in zip(*results, strict=True):
+        assert_allclose(got, expected, atol=1e-5)
+
+
+def test_rank(executor):
+    logits, bias = 5 * normal(3, 1001), np.zeros((1, 1001), np.float32)
+    logits[1, [7, 500, 900]] = 30  # ties go to the lower id
+    bias[0, 100:300], bias[0, 1000] = -np.inf, 40
+    spans = [(0, 0, 1001), (1, 3, 999), (2, 5, 5), (2, 98, 300), (0, 100, 300), (1, 1000, 1001)]
+
+    def build(ops, executor, logits, spans):
+        return ops.rank(logits, executor.constant(bias), spans, 4)
+
+    arrays = logits, np.array(spans, np.int32)
+    got, expected = run(executor, build, *arrays), run(ReferenceExecutor(), build, *arrays)
+    assert got[0][1, :3].tolist() == [7, 500, 900]
+    assert_array_equal(got[0], expected[0])
+    assert_array_equal(got[1], expected[1])
+    assert_allclose(got[2], expected[2], atol=1e-5)

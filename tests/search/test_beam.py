@@ -1,0 +1,112 @@
+"""The searches, on made-up decoders whose best answer is known."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stapes.search import loops
+from stapes.search.beam import Candidate, beam_search, sample
+
+END = 0
+
+
+class Toy:
+    """A decoder and its rules: `odds(history)` gives the weight of each next token."""
+
+    end = END
+
+    def __init__(self, odds):
+        self.odds, self.histories = odds, [()]
+
+    def logits(self):
+        odds = np.array([self.odds(history) for history in self.histories], float)
+        with np.errstate(divide="ignore"):
+            return np.log(odds / odds.sum(1, keepdims=True))
+
+    def branch(self, parents, tokens):
+        self.histories = [(*self.histories[p], t) for p, t in zip(parents, tokens, strict=True)]
+        return self.logits()
+
+    def candidates(self, logits, histories, count):
+        assert list(histories) == self.histories
+        return [
+            [Candidate(int(t), row[t]) for t in np.argsort(-row)[:count] if row[t] > -np.inf]
+            for row in logits
+        ]
+
+
+def search(odds, beams, longest=99):
+    toy = Toy(odds)
+    return beam_search(toy, toy.logits(), toy, beams, lambda tokens: len(tokens) == longest)
+
+
+def garden_path(history):
+    return {(): [0, 6, 4], (1,): [0, 5, 4], (2,): [0, 0, 1]}.get(history, [1, 0, 0])
+
+
+def test_a_wider_beam_escapes_the_greedy_choice():
+    assert search(garden_path, 1).tokens == (1, 1)
+    best = search(garden_path, 2)
+    assert (best.tokens, best.finished) == ((2, 2), True)
+    assert best.log_probability == pytest.approx(np.log(0.4))
+
+
+def random_odds(seed):
+    def odds(history):
+        weights = np.random.default_rng([seed, len(history), *history]).random(3)
+        return weights if len(history) < 3 else [1, 0, 0]
+
+    return odds
+
+
+@given(st.integers(0, 10**6))
+def test_one_beam_is_greedy(seed):
+    odds, tokens = random_odds(seed), ()
+    while (token := int(np.argmax(odds(tokens)))) != END:
+        tokens += (token,)
+    assert search(odds, 1).tokens == tokens
+
+
+@given(st.integers(0, 10**6))
+def test_a_beam_as_wide_as_the_tree_finds_the_best_score(seed):
+    odds = random_odds(seed)
+
+    def score(tokens):
+        steps = [odds(tokens[:i])[t] / sum(odds(tokens[:i])) for i, t in enumerate((*tokens, END))]
+        return np.log(steps).sum() / max(len(tokens), 1)
+
+    every = [tokens for n in range(4) for tokens in product((1, 2), repeat=n)]
+    assert search(odds, 16).tokens == max(every, key=score)
+
+
+def test_a_search_that_never_ends_is_given_up():
+    best = search(lambda history: [0, 9, 1], 3, longest=7)
+    assert (best.tokens, best.finished) == ((1,) * 7, False)
+
+
+def test_sampling_follows_the_odds_and_repeats_itself():
+    def draw(temperature):
+        toy = Toy(lambda history: [0, 3, 1])
+        return sample(toy, toy.logits(), toy, temperature, lambda t: len(t) == 1000).tokens
+
+    assert draw(1.0) == draw(1.0)
+    assert draw(1.0).count(1) == pytest.approx(750, abs=45)
+    assert draw(0.5).count(1) == pytest.approx(900, abs=30)
+
+
+def test_a_speaker_may_repeat_a_sentence_but_a_decoder_may_not_run_away():
+    sentence = " Ask not what your country can do for you."
+    assert loops.is_repetitive(sentence * 8)
+    assert not loops.is_runaway(sentence * 8, seconds=30)
+    assert loops.is_runaway(sentence * 8, seconds=5)
+    assert not loops.is_runaway(sentence, seconds=1)
+
+
+@given(st.integers(0, 9), st.integers(1, 9), st.integers(2, 9), st.integers(0, 8))
+def test_a_loop_is_cut_after_its_first_round(lead, period, rounds, rest):
+    opening, cycle = list(range(100, 100 + lead)), list(range(period))
+    assert loops.cut_loop(opening + cycle * rounds + cycle[:rest]) == opening + cycle
+    assert loops.cut_loop(opening + cycle) == opening + cycle

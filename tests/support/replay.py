@@ -1,0 +1,108 @@
+"""An executor that runs programs in another build of the library, through native/tests/replay.cpp.
+
+The input is little-endian: a count of buffers; for each, eight integers and its bytes, if it has
+any yet; a count of instructions; for each, its op's name in 32 bytes and a stapes_instruction.
+"""
+
+import io
+import struct
+import subprocess
+from dataclasses import astuple
+from functools import cache, partial
+
+import numpy as np
+import pytest
+
+from stapes.engine.executor import Executor
+from stapes.engine.program import Matrix
+from stapes.engine.storage import NUMPY_TYPES
+from support import needs
+
+# Name: (programs needed, what to run it under, CMake's options).
+BUILDS = {
+    "address": (
+        [],
+        [],
+        ["-DCMAKE_CXX_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=all"],
+    ),
+    # The thread sanitizer cannot cope with the address randomisation of newer kernels.
+    "thread": (["setarch"], ["setarch", "-R"], ["-DCMAKE_CXX_FLAGS=-fsanitize=thread"]),
+    "emulated_vnni": (
+        [],
+        [],
+        [f"-DCMAKE_CXX_FLAGS=-include {needs.ROOT}/native/tests/emulate_vnni.h"],
+    ),
+    "arm64": (
+        ["aarch64-linux-gnu-g++", "qemu-aarch64"],
+        ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
+        ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"],
+    ),
+}
+UNSUPPORTED_ISA = 77
+
+
+@cache
+def build(name):
+    """Build the replay program, and return the command that runs it."""
+    if not needs.TEST_ALL:
+        pytest.skip("rebuilds the native library, so it runs only with STAPES_TEST_ALL=1")
+    programs, runner, options = BUILDS[name]
+    needs.programs("cmake", *programs)
+    folder = needs.ROOT / "build" / name
+    if name != "arm64":
+        options = [*options, "-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1"]
+    configure = ["cmake", "-S", needs.ROOT / "native", "-B", folder, "-DSTAPES_TESTS=ON", *options]
+    subprocess.run(configure, check=True)
+    subprocess.run(["cmake", "--build", folder, "--parallel", "2"], check=True)
+    return [*runner, folder / "replay"]
+
+
+def can_run(command, isa):
+    empty = struct.pack("<2i", 0, 0)
+    status = subprocess.run([*command, isa, "1"], input=empty).returncode
+    assert status in (0, UNSUPPORTED_ISA)
+    return status == 0
+
+
+class ReplayExecutor(Executor):
+    def __init__(self, command, isa, threads):
+        self.command, self.name, self.threads = command, isa, threads
+
+    def matrix(self, stored):
+        return Matrix(*stored.shape, stored.dtype, stored.data)
+
+    def compile(self, program):
+        return partial(self._run, program)
+
+    def _run(self, program, *arrays):
+        counts, given = program.counts(arrays), dict(zip(program.inputs, arrays, strict=True))
+        tensors = list(dict.fromkeys(x for op in program.instructions for x in op.tensors if x))
+        request = [struct.pack("<i", len(tensors))]
+        for x in tensors:
+            array = given.get(x, x.data)
+            data = b"" if array is None else array.tobytes()
+            heads = astuple(x.heads) if x.heads else (0, 0, 0)
+            header = x.count(counts), x.width, x.dtype, isinstance(x, Matrix), *heads, len(data)
+            request += [struct.pack("<8i", *header), data]
+        request.append(struct.pack("<i", len(program.instructions)))
+        for op in program.instructions:
+            buffers = [tensors.index(x) if x else -1 for x in op.tensors] + [-1] * 10
+            fields = op.op.encode(), 0, *buffers[:10], *(op.ints + (0,) * 6)[:6], op.real
+            request.append(struct.pack("<32s17if", *fields))
+
+        command = [*self.command, self.name, str(self.threads)]
+        done = subprocess.run(command, input=b"".join(request), capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        reply = io.BytesIO(done.stdout)
+        contents = {x: reply.read(int.from_bytes(reply.read(4), "little")) for x in tensors}
+
+        def result(x):
+            rows = x.count(counts)
+            if x.heads:  # padded to whole rows, as the CPU executor's are
+                data = contents[x] + bytes(-len(contents[x]) % rows)
+                return np.frombuffer(data, np.uint8).reshape(rows, -1)
+            return np.frombuffer(contents[x], NUMPY_TYPES[x.dtype]).reshape(rows, x.width)
+
+        for x, array in given.items():  # caches are updated in place
+            array[...] = result(x)
+        return [result(x).copy() for x in program.outputs]

@@ -1,0 +1,116 @@
+"""Decoding recordings, and refusing what is not one."""
+
+import io
+import wave
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from stapes import AudioError
+from stapes.audio.source import Tape, read_all, read_blocks
+from support import needs
+
+
+def tone(rate, seconds=2.5):
+    return 0.5 * np.sin(2 * np.pi * 440 * np.arange(round(rate * seconds)) / rate)
+
+
+def wav(samples, rate=16000, channels=1):
+    data = io.BytesIO()
+    with wave.open(data, "wb") as file:
+        file.setparams((channels, 2, rate, 0, "NONE", ""))
+        file.writeframes(np.rint(samples * 32768).astype("<i2").repeat(channels).tobytes())
+    return data.getvalue()
+
+
+def encoded(container_format, codec, rate):
+    data = io.BytesIO()
+    with av.open(data, "w", container_format) as container:
+        stream = container.add_stream(codec, rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(tone(rate).astype(np.float32)[None], "flt", "mono")
+        frame.sample_rate = rate
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return data.getvalue()
+
+
+@pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (8000, 1), (44100, 2), (96000, 2)])
+def test_any_rate_becomes_16_khz_mono_in_blocks(rate, channels):
+    blocks = list(read_blocks(io.BytesIO(wav(tone(rate), rate, channels))))
+    assert [len(block) for block in blocks] == [16000, 16000, 8000]
+    assert_allclose(np.concatenate(blocks)[50:-50], tone(16000)[50:-50], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "kind", [("mp3", "mp3"), ("mp4", "aac"), ("webm", "libopus"), ("flac", "flac")], ids=str
+)
+def test_what_phones_and_browsers_make(kind):
+    samples = read_all(io.BytesIO(encoded(*kind, 48000)))
+    assert len(samples) == pytest.approx(40000, abs=800)
+    assert np.abs(np.fft.rfft(samples[8000:24000])).argmax() == 440
+
+
+def test_files_joined_end_to_end_may_differ_in_rate():
+    joined = encoded("adts", "aac", 44100) + encoded("adts", "aac", 22050)
+    samples = read_all(io.BytesIO(joined))
+    assert len(samples) == pytest.approx(80000, abs=2500)
+    assert np.abs(np.fft.rfft(samples[56000:72000])).argmax() == 440
+
+
+def test_a_name_is_a_local_file_and_a_playlist_opens_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "real.wav").write_bytes(wav(tone(16000)))
+    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile real.wav\n")
+    assert len(read_all("real.wav")) == 40000
+    for name in ("file:real.wav", "list.wav"):
+        with pytest.raises(AudioError):
+            read_all(name)
+
+
+def test_samples_that_are_not_finite_become_silence():
+    assert read_all([0.5, np.nan, -np.inf, 1e300]).tolist() == [0.5, 0, 0, 1e5]
+
+
+@pytest.mark.parametrize(
+    ("audio", "cause"),
+    [
+        ("no/such.wav", "No such file"),
+        (needs.ROOT, "Cannot open"),
+        (needs.ROOT / "pyproject.toml", "pyproject.toml"),
+        (io.BytesIO(), "it is empty"),
+        (io.StringIO("RIFF"), "mode 'rb'"),
+        (b"RIFF", "BytesIO"),
+        (None, "not NoneType"),
+        (np.zeros((9, 2)), "mono"),
+        (np.zeros(9, np.int16), "32768"),
+    ],
+)
+def test_bad_audio_is_refused_with_its_cause(audio, cause):
+    with pytest.raises(AudioError, match=cause):
+        read_all(audio)
+
+
+def test_an_interrupt_inside_a_read_is_not_taken_for_the_end_of_the_file():
+    class Interrupted(io.BytesIO):
+        def read(self, size=-1):
+            if self.tell() > 600_000:
+                raise KeyboardInterrupt
+            return super().read(size)
+
+    with pytest.raises(KeyboardInterrupt):
+        read_all(Interrupted(wav(tone(16000, 60))))
+
+
+@given(st.lists(st.integers(0, 40)), st.lists(st.tuples(st.integers(0, 50), st.floats(0, 1))))
+def test_a_tape_shows_the_same_samples_however_they_arrive(sizes, moves):
+    samples = np.arange(sum(sizes), dtype=np.float32)
+    tape, position = Tape(iter(np.split(samples, np.cumsum(sizes, dtype=int)))), 0
+    for ahead, share in moves:
+        seen = tape.peek(ahead)
+        assert_array_equal(seen, samples[position : position + ahead])
+        tape.advance(int(share * len(seen)))
+        position += int(share * len(seen))
+        assert tape.position == position

@@ -1,0 +1,158 @@
+"""The command line."""
+
+import io
+import json
+import os
+import signal
+import sys
+
+import av
+import pytest
+
+from stapes import Segment
+from stapes.cli import main
+from stapes.formats.gguf import GgufFile
+from stapes.transcription.subtitles import to_srt, to_vtt
+from support import needs
+from support.command import finish, start
+from support.text import words
+
+SAMPLE = str(needs.SAMPLE)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as caught:
+            main(list(map(str, arguments)))
+        return caught.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.hub
+def test_a_bare_file_name_prints_its_transcript(tiny):
+    status, out, err = finish(start(SAMPLE, "-m", "whisper-tiny"))
+    assert (status, words(out), err) == (0, needs.SAMPLE_WORDS, "")
+
+
+def test_standard_input_under_an_ascii_locale(model):
+    process = start("-", "-m", model.path, PYTHONIOENCODING="ascii")
+    status, out, _ = finish(process, needs.SAMPLE.read_bytes())
+    assert (status, out.split()) == (0, model.transcribe(SAMPLE).text.split())
+
+
+def test_one_bad_input_does_not_stop_the_others(run, model):
+    status, out, err = run("gone\n.wav", SAMPLE, "-m", model.path, "-l", "fr", "--format", "json")
+    bad, good = map(json.loads, out.rstrip("\n").split("\n"))
+    assert (status, err.count("\n")) == (1, 1)
+    assert (list(bad), bad["file"]) == (["file", "error"], "gone\n.wav")
+    assert list(good) == [
+        "file",
+        "text",
+        "language",
+        "duration",
+        "segments",
+        "ttft_ms",
+        "decode_tps",
+    ]
+    expected = model.transcribe(SAMPLE, "fr")
+    assert (good["text"], good["language"]) == (expected.text, "fr")
+    assert good["segments"] == [segment.to_dict() for segment in expected.segments]
+
+
+def test_the_output_s_suffix_chooses_its_format(run, model, tmp_path):
+    assert run(SAMPLE, "-m", model.path, "-o", tmp_path / "a.VTT") == (0, "", "")
+    assert (tmp_path / "a.VTT").read_text("utf-8") == to_vtt(model.transcribe(SAMPLE).segments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([SAMPLE, "-l", "xx", "-o", "kept"], "does not know the language 'xx'"),
+        (["gone.wav", "-o", "kept"], "Cannot open gone.wav"),
+        (["kept", "-o", "./kept"], "would destroy an input"),
+        ([SAMPLE, "-o", "no/folder"], "folder that exists"),
+        ([SAMPLE, SAMPLE, "--format", "srt"], "holds one recording"),
+        ([SAMPLE, "-m", "kept"], "is not a GGUF file"),
+        ([SAMPLE, "-m", "gone.gguf"], "no model or file called 'gone.gguf'"),
+        ([SAMPLE, "--threads", "-2"], "threads must be"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_loses_nothing(
+    run, model, tmp_path, monkeypatch, arguments, cause
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kept").write_text("earlier work")
+    status, out, err = run("-m", model.path, *arguments)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert cause in err
+    assert (tmp_path / "kept").read_text() == "earlier work"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_gets_one_line(run, model):
+    for arguments in ([SAMPLE, "-m", model.path], ["convert", model.path]):
+        status, _, err = run(*arguments, "-o", "/dev/full")
+        assert (status, err.count("\n")) == (1, 1)
+        assert "No space left" in err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_stops_without_a_traceback(model):
+    process = start(*[SAMPLE] * 2000, "-m", model.path, "--format", "json")
+    assert json.loads(process.stdout.readline())["file"] == SAMPLE
+    process.send_signal(signal.SIGINT)
+    status, out, err = finish(process)
+    assert (status, err.strip()) == (130, "")
+    assert out.count("\n") < 1000
+
+
+def test_convert_then_quantize(run, folder, tmp_path):
+    full, small = tmp_path / "full.gguf", tmp_path / "small.gguf"
+    assert run("convert", folder, "-o", full, "--quant", "F32")[:2] == (0, f"{full}\n")
+    assert run("quantize", full, small, "--quant", "Q4_K_M")[:2] == (0, f"{small}\n")
+    with GgufFile(small) as file:
+        assert file.tensors["enc.blocks.0.ffn.fc1.weight"].dtype.name == "Q4_K"
+    assert "destroy the source" in run("quantize", full, full, "--quant", "Q8_0")[2]
+
+
+def test_models_shows_what_is_cached(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("STAPES_CACHE", str(tmp_path))
+    (tmp_path / "openai--whisper-small.Q6_K.gguf").touch()
+    status, out, _ = run("models")
+    assert status == 0
+    assert [line.split()[0] for line in out.splitlines() if "Q6_K" in line] == ["whisper-small"]
+    assert "whisper-base (default)" in out
+
+
+def test_bench_accounts_for_the_work(run, model):
+    status, out, _ = run("bench", "-m", model.path, "-r", 1, "--threads", 2, "--format", "json")
+    report = json.loads(out)
+    assert (status, report["threads"]) == (0, 2)
+    figures = ["ttft_ms", "decode_tps", "times_real_time", "peak_memory_mib", "int8_share"]
+    assert all(report[name] > 0 for name in [*figures, "memory_share"])
+    assert sum(op["ms"] for op in report["ops"]) < report["total_ms"]
+    (cross,) = (op for op in report["ops"] if (op["stage"], op["op"]) == ("cross", "linear"))
+    assert cross["gmacs"] * 1e6 * cross["ms"] / cross["calls"] == pytest.approx(50 * 256 * 256)
+    assert "attend int8" in run("bench", "-m", model.path, "-r", 1)[1]
+
+
+SEGMENTS = [Segment(0.5, 59.9996, "a <i>b</i> &amp;\n\n{\\an8} --> c"), Segment(3661.25, 3662, "é")]
+
+
+def test_subtitles_have_their_standard_form():
+    assert to_srt(SEGMENTS[1:]) == "1\n01:01:01,250 --> 01:01:02,000\né\n\n"
+    assert to_vtt(SEGMENTS[:1]) == (
+        "WEBVTT\n\n00:00:00.500 --> 00:01:00.000\n"
+        "a &lt;i&gt;b&lt;/i&gt; &amp;amp; {\\an8} --&gt; c\n\n"
+    )
+
+
+@pytest.mark.parametrize(("write", "name"), [(to_srt, "srt"), (to_vtt, "webvtt")])
+def test_ffmpeg_reads_subtitle_text_as_text(write, name):
+    with av.open(io.BytesIO(write(SEGMENTS).encode()), format=name) as container:
+        cues = [cue for packet in container.demux() if packet.size for cue in packet.decode()]
+    assert len(cues) == 2
+    assert b"a <i>b</i> &amp;" in cues[0].ass.replace("\u2060".encode(), b"")

@@ -1,0 +1,132 @@
+"""Names, the cache and the hub, which here is a server of our own on loopback."""
+
+import json
+import socket
+import threading
+from hashlib import sha256
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+import stapes
+from stapes.formats.presets import DEFAULT_PRESET
+from stapes.models.store import cached_path, fetch, find_source
+from support import needs
+from support.command import finish, start
+
+COMMIT = "a" * 40
+
+
+@pytest.fixture
+def hub(folder, tmp_path):
+    """Serves `folder` as the repository test/model, with the settings that lead to it."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            status, body = 404, b""
+            if self.path.startswith("/api/models/test/model"):
+                files = [{"rfilename": file.name} for file in folder.iterdir()]
+                status, body = 200, json.dumps({"id": "test/model", "siblings": files}).encode()
+            elif self.path.startswith("/test/model/resolve/"):
+                status, body = 200, (folder / self.path.rpartition("/")[2]).read_bytes()
+            self.send_response(status)
+            self.send_header("Content-Length", len(body))
+            self.send_header("ETag", sha256(body).hexdigest())
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield requests, settings(server.server_port, tmp_path)
+        server.shutdown()
+
+
+def settings(port, tmp_path):
+    return {
+        "HF_ENDPOINT": f"http://127.0.0.1:{port}",
+        "HF_HOME": str(tmp_path / "hub"),
+        "HF_HUB_CACHE": str(tmp_path / "hub"),
+        "HF_HUB_OFFLINE": "0",
+        "STAPES_CACHE": str(tmp_path / "cache"),
+        "no_proxy": "127.0.0.1",
+    }
+
+
+def test_processes_that_start_together_convert_once_and_then_need_no_network(
+    hub, model_file, tmp_path
+):
+    requests, environment = hub
+    results = [
+        finish(p) for p in [start("download", "test/model", **environment) for _ in range(3)]
+    ]
+    path = tmp_path / "cache" / "test--model.Q8_0.gguf"
+    assert [(status, out.strip()) for status, out, _ in results] == [(0, str(path))] * 3
+    assert sum("Converted" in err for *_, err in results) == 1
+    assert path.read_bytes() == model_file.read_bytes()
+
+    requests.clear()
+    for quant in ("Q8_0", "F16"):  # another preset is made from the download
+        status, out, _ = finish(
+            start(needs.SAMPLE, "-m", "test/model", "--quant", quant, **environment)
+        )
+        assert (status, bool(out.strip()), requests) == (0, True, [])
+
+
+def test_an_unknown_repository_gets_one_line(hub):
+    status, _, err = finish(start("download", "test/other", **hub[1]))
+    assert status == 1
+    assert err.startswith(
+        "stapes: Cannot download test/other: the hub answered 404. Check the name"
+    )
+    assert err.count("\n") == 1
+
+
+def test_an_unreachable_hub_gets_one_line(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))  # bound but not listening, so connections are refused
+        status, _, err = finish(start(needs.SAMPLE, **settings(deaf.getsockname()[1], tmp_path)))
+    assert status == 1
+    assert err.startswith("stapes: Cannot download openai/whisper-base")
+    assert "Check the connection" in err
+    assert err.count("\n") == 1
+
+
+def test_what_a_killed_conversion_left_is_cleared(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("STAPES_CACHE", str(tmp_path))
+    path = cached_path(folder, DEFAULT_PRESET)
+    (left := tmp_path / f"{path.name}.0000.partial").write_text("half")
+    assert fetch(folder) == path
+    assert not left.exists()
+
+
+def test_a_cache_that_cannot_be_written_is_named(folder, model_file, monkeypatch):
+    monkeypatch.setenv("STAPES_CACHE", str(model_file / "below-a-file"))
+    with pytest.raises(stapes.ModelError, match="Set STAPES_CACHE"):
+        fetch(folder)
+
+
+def test_a_file_in_the_wanted_preset_is_used_as_it_is(model_file):
+    assert fetch(model_file) == fetch(model_file, "q8_0") == model_file != fetch(model_file, "F16")
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("wisper-base", "Did you mean whisper-base"),
+        ("small", "Did you mean whisper-small"),
+        ("models/gone.gguf", "Check the path"),
+        ("./gone", "Check the path"),
+    ],
+)
+def test_an_unknown_name_gets_a_hint(name, hint):
+    with pytest.raises(stapes.ModelError, match=hint):
+        find_source(name)
