@@ -15,11 +15,11 @@ STAPES_INLINE F32 polynomial(F32 x, const float (&highest_first)[N]) {
   return sum;
 }
 
-// 2^x for x <= 0. Results stop at 2^-50, so that neither they nor their squares are subnormal,
+// 2^x for x <= 127. Results stop at 2^-50, so that neither they nor their squares are subnormal,
 // which many CPUs handle a hundred times more slowly. A Rough result is within 0.2%, which is
 // enough for one that is about to be rounded to int8.
 template <bool Rough = false>
-STAPES_INLINE F32 exp2_negative(F32 x) {
+STAPES_INLINE F32 power_of_two(F32 x) {
   x = larger(splat(-50), x);
   const F32 rounder = splat(0x1.8p23f), shifted = x + rounder;  // round(x) is in the low bits
   constexpr float kMinimax[] = {0.00132647273f, 0.00967151305f, 0.0555073375f,
@@ -36,12 +36,18 @@ STAPES_INLINE F32 gelu(F32 x) {
   constexpr float kHalfErfc[] = {0.5307027145f, -0.7265760135f, 0.7107068705f, -0.142248368f,
                                  0.127414796f};
   const F32 size = magnitude(x), t = splat(1) / mul_add(size, splat(0.2316418883f), splat(1));
-  const F32 tail = polynomial(t, kHalfErfc) * t * exp2_negative(x * x * splat(-0.5f * kLog2E));
+  const F32 tail = polynomial(t, kHalfErfc) * t * power_of_two(x * x * splat(-0.5f * kLog2E));
   return larger(x, splat(0)) - size * tail;
 }
 
+STAPES_INLINE F32 sigmoid(F32 x) {
+  return splat(1) / (splat(1) + power_of_two(splat(0) - larger(splat(-50), x * splat(kLog2E))));
+}
+
+STAPES_INLINE F32 tanh(F32 x) { return mul_add(sigmoid(x + x), splat(2), splat(-1)); }
+
 // Numbered as in ACTIVATIONS of ops.py.
-enum Activation { kIdentity, kGelu, kSquare };
+enum Activation { kIdentity, kGelu, kSquare, kRelu, kSilu };
 
 template <class Body>
 STAPES_INLINE void with_activation(int activation, Body body) {
@@ -50,6 +56,10 @@ STAPES_INLINE void with_activation(int activation, Body body) {
       return body([](F32 x) { return gelu(x); });
     case kSquare:
       return body([](F32 x) { return x * x; });
+    case kRelu:
+      return body([](F32 x) { return larger(splat(0), x); });
+    case kSilu:
+      return body([](F32 x) { return x * sigmoid(x); });
     default:
       return body([](F32 x) { return x; });
   }
@@ -72,7 +82,7 @@ float exponentiate(float* x, int width, float scale) {
   const F32 top = splat(row_max(x, width)), factor = splat(scale * kLog2E);
   F32 sum = splat(0);
   each_vector(width, [&](Span s) {
-    const F32 e = exp2_negative<Rough>((s.read(x, -INFINITY) - top) * factor);
+    const F32 e = power_of_two<Rough>((s.read(x, -INFINITY) - top) * factor);
     s.write(x, e);
     sum = sum + e;
   });

@@ -12,8 +12,12 @@ constexpr int kTileRows = 72;
 
 template <class Format>
 void linear_in(const Call& call) {
-  const View<float> out = call.buffers[0], x = call.buffers[1], bias = call.buffers[3],
-                    residual = call.buffers[4];
+  const int parts = call.buffers[1].width / call.buffers[2].width;
+  const auto split = [&](stapes_buffer buffer) {
+    return stapes_buffer{buffer.data, buffer.rows * parts, buffer.width / parts, buffer.type};
+  };
+  const View<float> out = split(call.buffers[0]), x = split(call.buffers[1]),
+                    bias = call.buffers[3], residual = split(call.buffers[4]);
   constexpr int kColumns = round_up(32, Format::kPanel);
   const Chunks chunks(x.rows, kTileRows);
   const int strips = ceil_div(out.width, kColumns);
@@ -59,7 +63,8 @@ void linear_in(const Call& call) {
   });
 }
 
-// (out, x, matrix, bias?, residual?), ints (activation), real scale.
+// (out, x, matrix, bias?, residual?), ints (activation), real scale. A row of x may be several
+// inputs side by side.
 inline void linear(const Call& call) {
   with_format(call.buffers[2].type, [&](auto format) { linear_in<decltype(format)>(call); });
 }

@@ -1,11 +1,11 @@
 // Ops that make each row of their result from a row or a few of their input. Bound by memory.
 #pragma once
 
-#include "common.h"
+#include "functions.h"
 
 namespace {
 
-// (out, x, gain, bias), real epsilon.
+// (out, x, gain, bias), ints (activation), real epsilon.
 inline void layer_norm(const Call& call) {
   const View<float> out = call.buffers[0], x = call.buffers[1], gain = call.buffers[2],
                     bias = call.buffers[3];
@@ -20,9 +20,47 @@ inline void layer_norm(const Call& call) {
       squares = mul_add(centred, centred, squares);
     });
     const F32 factor = splat(1 / sqrtf(reduce_sum(squares) / float(x.width) + call.real));
-    each_vector(x.width, [&, target = out[r]](Span s) {
-      s.write(target,
-              mul_add((s.read(row) - splat(mean)) * factor, s.read(gain.data), s.read(bias.data)));
+    float* target = out[r];
+    with_activation(call.ints[0], [&](auto activate) {
+      each_vector(x.width, [&](Span s) {
+        const F32 unit = (s.read(row) - splat(mean)) * factor;
+        s.write(target, activate(mul_add(unit, s.read(gain.data), s.read(bias.data))));
+      });
+    });
+  });
+}
+
+// (out, x, y), ints (activation). A y of one row is added to every row.
+inline void add(const Call& call) {
+  const View<float> out = call.buffers[0], x = call.buffers[1], y = call.buffers[2];
+  parallel_rows(call, x.rows, x.width, [&](int r) {
+    const float *row = x[r], *addend = y[r % y.rows];
+    with_activation(call.ints[0], [&](auto activate) {
+      each_vector(x.width,
+                  [&](Span s) { s.write(out[r], activate(s.read(row) + s.read(addend))); });
+    });
+  });
+}
+
+// (out, x)
+inline void glu(const Call& call) {
+  const View<float> out = call.buffers[0], x = call.buffers[1];
+  parallel_rows(call, x.rows, x.width, [&](int r) {
+    const float *value = x[r], *gate = value + out.width;
+    each_vector(out.width, [&](Span s) { s.write(out[r], s.read(value) * sigmoid(s.read(gate))); });
+  });
+}
+
+// (hidden, cell, gates, old cell)
+inline void lstm(const Call& call) {
+  const View<float> hidden = call.buffers[0], cell = call.buffers[1], gates = call.buffers[2],
+                    old = call.buffers[3];
+  parallel_rows(call, gates.rows, gates.width, [&](int r) {
+    each_vector(cell.width, [&](Span s) {
+      const auto gate = [&](int index) { return s.read(gates[r] + index * cell.width); };
+      const F32 kept = mul_add(sigmoid(gate(1)), s.read(old[r]), sigmoid(gate(0)) * tanh(gate(2)));
+      s.write(cell[r], kept);
+      s.write(hidden[r], sigmoid(gate(3)) * tanh(kept));
     });
   });
 }

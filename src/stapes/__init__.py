@@ -7,11 +7,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from stapes.errors import AudioError, EngineError, HubError, ModelError, OptionError, StapesError
+from stapes.errors import (
+    AudioError,
+    EngineError,
+    HubError,
+    ModelError,
+    OptionError,
+    StapesError,
+    StreamError,
+)
 
 if TYPE_CHECKING:
     from stapes.api import Model, embed, load, transcribe
-    from stapes.transcription.results import Segment, Token, Transcript, Word
+    from stapes.transcription.results import Segment, Timings, Token, Transcript, Update, Word
+    from stapes.transcription.stream import Stream
 
 __version__ = "0.1.0"
 
@@ -24,8 +33,12 @@ __all__ = [
     "OptionError",
     "Segment",
     "StapesError",
+    "Stream",
+    "StreamError",
+    "Timings",
     "Token",
     "Transcript",
+    "Update",
     "Word",
     "embed",
     "load",

@@ -13,15 +13,15 @@ from typing import TypedDict, Unpack
 from stapes.audio.source import Audio, Tape, read_blocks
 from stapes.engine.executor import Executor, create_executor
 from stapes.engine.storage import Floats
-from stapes.errors import ModelError, OptionError, require_count
-from stapes.formats.gguf import GgufFile
-from stapes.models.blocks import Weights
+from stapes.errors import OptionError, require_count
 from stapes.models.catalogue import DEFAULT_MODEL
 from stapes.models.store import ModelName, fetch
 from stapes.search.beam import MAX_BEAMS
+from stapes.transcription.families import open_transcriber
 from stapes.transcription.languages import Language, allowed_languages
 from stapes.transcription.results import Transcript
-from stapes.transcription.whisper import Options, WhisperTranscriber
+from stapes.transcription.stream import Stream
+from stapes.transcription.transcriber import Options
 
 
 class Model:
@@ -29,14 +29,7 @@ class Model:
 
     def __init__(self, path: Path, executor: Executor) -> None:
         self.path, self.executor = path, executor
-        with GgufFile(path) as checkpoint:
-            architecture = checkpoint.setting("general.architecture", str, "unnamed")
-            if architecture != "whisper":
-                raise ModelError(
-                    f"{path} holds a {architecture!r} model, which stapes does not run. "
-                    "`stapes models` lists those that it does."
-                )
-            self._transcriber = WhisperTranscriber(Weights(checkpoint, executor))
+        self._transcriber = open_transcriber(path, executor)
 
     def __repr__(self) -> str:
         executor = self.executor
@@ -58,30 +51,52 @@ class Model:
         *,
         translate: bool = False,
         segment_timestamps: bool = False,
+        att_context_right: int | None = None,
     ) -> Transcript:
         """Transcribe a path, a binary file, or 16 kHz mono floats.
 
         Args:
             language: A code, or a short list of codes to detect among. None detects among all.
-            beam_size: 1, the default, is greedy search.
-            translate: Write English, whatever language is spoken.
-            segment_timestamps: Split even a recording of 30 s or less into timed phrases.
-                Longer ones always are.
-            keywords, word_timestamps, vad: No model offers these yet; asking for one is an error.
+            word_timestamps: Fill `words`. Nemotron always does.
+            beam_size: 1, the default, is greedy search, which is all that Nemotron offers.
+            translate: Write English, whatever language is spoken. Whisper only.
+            segment_timestamps: Make Whisper split even a recording of 30 s or less into timed
+                phrases. Longer ones always are.
+            att_context_right: As in `stream`, whose result this then equals.
+            keywords, vad: No model offers these yet; asking for one is an error.
         """
-        asked = {"keywords": keywords, "word_timestamps": word_timestamps, "vad": vad}
-        for name, value in asked.items():
-            if value:
-                raise OptionError(f"This version of stapes does not offer {name}. Leave it out.")
-        beams = 1 if beam_size is None else beam_size
-        require_count("beam_size", beams, MAX_BEAMS)
-        languages = allowed_languages(language, self._transcriber.languages)
-        options = Options(languages, translate, int(beams), segment_timestamps)
+        self._transcriber.refuse(keywords=keywords, vad=vad)
+        if beam_size is not None:
+            require_count("beam_size", beam_size, MAX_BEAMS)
+        options = Options(
+            allowed_languages(language, self._transcriber.languages),
+            translate,
+            beam_size and int(beam_size),
+            segment_timestamps,
+            word_timestamps,
+            att_context_right,
+        )
         with closing(read_blocks(audio)) as blocks:
             return self._transcriber.transcribe(Tape(blocks), options)
 
+    def stream(
+        self,
+        att_context_right: int | None = None,
+        language: Language = None,
+        keywords: Sequence[str] | None = (),
+    ) -> Stream:
+        """Start a live transcription: `feed` it samples as they come, then `finish` it.
+
+        Args:
+            att_context_right: The 80 ms frames that Nemotron hears ahead: 0, 1, 6 or 13, the
+                default and the most accurate. Text comes once every `att_context_right + 1` frames.
+        """
+        self._transcriber.refuse(keywords=keywords)
+        languages = allowed_languages(language, self._transcriber.languages)
+        return self._transcriber.stream(Options(languages, lookahead=att_context_right))
+
     def embed(self, audio: Audio) -> Floats:
-        """The encoder's output, float32 [frames, width]. Whisper has a frame every 20 ms."""
+        """The encoder's output, float32 [frames, width]. A frame is 20 ms in Whisper, else 80."""
         with closing(read_blocks(audio)) as blocks:
             return self._transcriber.embed(Tape(blocks))
 
@@ -99,10 +114,10 @@ def load(
         quant: F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M. None is Q8_0, or a GGUF file as it is.
         backend: "auto" or "cpu" for the native kernels, "reference" for NumPy.
         threads: None is the CPUs that this process may use, up to 16.
-        depth: For models that can run with fewer layers. Whisper cannot.
+        depth: For models that can run with fewer layers. Whisper and Nemotron cannot.
     """
     if depth is not None:
-        raise OptionError("Whisper always runs all of its layers. Leave depth out.")
+        raise OptionError("This model always runs all of its layers. Leave depth out.")
     executor = create_executor(backend, threads)
     return Model(fetch(name_or_path, quant), executor)
 
@@ -117,6 +132,7 @@ class TranscribeOptions(TypedDict, total=False):
     vad: bool | None
     translate: bool
     segment_timestamps: bool
+    att_context_right: int | None
 
 
 def transcribe(

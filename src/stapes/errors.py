@@ -23,6 +23,10 @@ class OptionError(StapesError, ValueError):
     """An argument or a setting has a value that cannot be used."""
 
 
+class StreamError(StapesError):
+    """A stream was fed when it could take no more."""
+
+
 class EngineError(StapesError):
     """The engine cannot start, or cannot run what it was given."""
 
@@ -31,6 +35,13 @@ def require_count(name: str, value: object, most: int) -> None:
     """Refuse anything but a whole number from 1 to `most`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
         raise OptionError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
+
+
+def not_numbers() -> ModelError:
+    return ModelError(
+        "The model's weights are damaged: its output is not numbers. "
+        "Delete the file, then download or convert it again."
+    )
 
 
 def first_line(error: BaseException) -> str:

@@ -104,8 +104,9 @@ def test_an_older_x86_cpu_meets_no_illegal_instruction(cpu, isa):
         "print(e.name, t.block(e)(t.X[:9])[0].tobytes().hex())"
     )
     paths = os.pathsep.join(str(needs.ROOT / folder) for folder in ("tests", "tests/engine"))
+    settings = {"PYTHONPATH": paths, "OPENBLAS_CORETYPE": cpu}  # OpenBLAS goes by the CPU's maker
     command = ["qemu-x86_64", "-cpu", cpu, sys.executable, "-c", code]
-    output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": paths}, text=True)
+    output = subprocess.check_output(command, env=os.environ | settings, text=True)
     assert output.split() == [isa, block(CpuExecutor(1, isa))(X[:9])[0].tobytes().hex()]
 
 

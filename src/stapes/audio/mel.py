@@ -49,7 +49,9 @@ class MelPower:
         ops = Ops("mel")
         frames = ops.unfold(ops.input("hops", HOP), self._taps)
         squares = ops.linear(frames, fourier, activation="square")  # [frames, 2 * bins]
-        self._stage = executor.compile(ops.finish(ops.linear(squares, bands)))
+        self._stage = executor.compile(
+            ops.finish(ops.label("mel.power", ops.linear(squares, bands)))
+        )
 
     def __call__(self, samples: Floats, frames: int) -> Floats:
         """[frames, bands]. Samples past the end count as zeros."""

@@ -20,11 +20,15 @@ _LOUDEST = 1e5
 
 
 def read_blocks(audio: Audio) -> Generator[Floats, None, None]:
-    """Samples that are not finite become zeros."""
     for block in _blocks(audio):
-        if not np.abs(block).max(initial=0) <= _LOUDEST:
-            block = np.nan_to_num(block, posinf=0, neginf=0).clip(-_LOUDEST, _LOUDEST)
-        yield block.astype(np.float32, copy=False)
+        yield finite(block)
+
+
+def finite(samples: Array) -> Floats:
+    """Samples that are not finite become zeros."""
+    if not np.abs(samples).max(initial=0) <= _LOUDEST:
+        samples = np.nan_to_num(samples, posinf=0, neginf=0).clip(-_LOUDEST, _LOUDEST)
+    return samples.astype(np.float32, copy=False)
 
 
 def read_all(audio: Audio) -> Floats:
@@ -49,24 +53,23 @@ def _blocks(audio: Audio) -> Iterator[Array]:
 
         yield from decode(cast(BinaryIO, audio), str(getattr(audio, "name", "the audio")))
     else:
-        samples = _as_samples(audio)
+        samples = as_samples(audio, "a path, a binary file or 16 kHz floats")
         for start in range(0, len(samples), 10 * SAMPLE_RATE):
             yield samples[start : start + 10 * SAMPLE_RATE]
 
 
-def _as_samples(audio: object) -> Array:
-    if isinstance(audio, bytes | bytearray):
+def as_samples(audio: object, accepted: str = "an array of 16 kHz floats") -> Array:
+    if isinstance(audio, bytes | bytearray | memoryview):
         raise AudioError(
-            "Audio cannot be bytes. Wrap a file's bytes in io.BytesIO, or pass floats."
+            "Audio cannot be bytes. Wrap a file's bytes in io.BytesIO, "
+            "or turn raw PCM into floats with numpy.frombuffer."
         )
     try:
         samples = np.asarray(audio)
     except ValueError:
         samples = np.array(None)
     if samples.ndim == 0:
-        raise AudioError(
-            f"Audio must be a path, a binary file or 16 kHz floats, not {type(audio).__name__}."
-        )
+        raise AudioError(f"Audio must be {accepted}, not {type(audio).__name__}.")
     if samples.ndim > 1:
         raise AudioError(
             f"Samples must have one dimension, not the shape {samples.shape}. Mix them to mono."
@@ -99,3 +102,9 @@ class Tape:
     def advance(self, samples: int) -> None:
         self.position += len(self._ahead[:samples])
         self._ahead = self._ahead[samples:]
+
+    def pieces(self, samples: int) -> Iterator[tuple[Floats, bool]]:
+        """The rest of the stream in pieces of this length, each with whether it is the last."""
+        while len(ahead := self.peek(samples + 1)):
+            self.advance(samples)
+            yield ahead[:samples], len(ahead) <= samples

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -15,8 +15,9 @@ import numpy as np
 from stapes.engine import native
 from stapes.engine.executor import Executor, Stage
 from stapes.engine.memory import Arena, Bytes, aligned, place_temporaries
+from stapes.engine.ops import Linear, Ops
 from stapes.engine.program import Counts, Matrix, Program, Tensor
-from stapes.engine.storage import NUMPY_TYPES, Array, DType, Stored
+from stapes.engine.storage import NUMPY_TYPES, Array, DType, Floats, Stored
 from stapes.errors import EngineError, require_count
 
 MAX_THREADS = 256
@@ -64,8 +65,15 @@ class CpuExecutor(Executor):
         self._workspaces: SimpleQueue[Bytes] = SimpleQueue()
 
     def matrix(self, stored: Stored) -> Matrix:
+        return self._pack(stored, self._arena.take)
+
+    def multiply(self, x: Floats, stored: Stored) -> Floats:
+        ops, layer = Ops("once"), Linear(self._pack(stored, aligned))
+        return self.compile(ops.finish(ops.linear(ops.input(*x.shape), layer)))(x)[0]
+
+    def _pack(self, stored: Stored, allocate: Callable[[int], Bytes]) -> Matrix:
         rows, width = stored.shape
-        packed = self._arena.take(self.engine.packed_size(stored.dtype, rows, width))
+        packed = allocate(self.engine.packed_size(stored.dtype, rows, width))
         self.call("pack", [(x, rows, width, stored.dtype) for x in (packed, stored.data)])
         return Matrix(rows, width, stored.dtype, packed)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stapes.engine.program import Matrix, Program, Tensor
-from stapes.engine.storage import Array, Stored
+from stapes.engine.storage import Array, Floats, Stored
 from stapes.errors import OptionError
 
 if TYPE_CHECKING:
@@ -35,6 +35,10 @@ class Executor(ABC):
 
     @abstractmethod
     def compile(self, program: Program) -> Stage: ...
+
+    def multiply(self, x: Floats, stored: Stored) -> Floats:
+        """x @ weights.T, once, without keeping the weights."""
+        return x @ stored.floats().T
 
     def constant(self, values: Array) -> Tensor:
         """Load a float32 vector, as one row, or a table of rows."""

@@ -45,6 +45,10 @@ def _cost(op: Instruction, counts: Counts) -> tuple[str, int, int]:
         if shared and (isinstance(shared, Matrix) or shared.heads):
             elements = shared.count(counts) * shared.width
             sharing = op.ints[0] // shared.heads.count if shared.heads else 1
+            if op.op == "linear":
+                sharing = op.operands[0].width // shared.width if op.operands[0] else 1
+            elif op.op == "lookup":
+                break
             precision = "float" if shared.dtype in (DType.F32, DType.F16) else "int8"
             macs = op.results[0].count(counts) * elements * sharing
             return precision, macs, shared.dtype.nbytes(elements)

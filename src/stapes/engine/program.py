@@ -20,6 +20,13 @@ class Rows:
     divisor: int = 1
 
 
+def strided(rows: int | Rows, taps: int, stride: int) -> int | Rows:
+    """The places for a window of `taps` rows that moves on by `stride`."""
+    if isinstance(rows, int):
+        return (rows - taps) // stride + 1
+    return Rows(rows.name, rows.offset + (stride - taps) * rows.divisor, rows.divisor * stride)
+
+
 @dataclass(frozen=True)
 class Heads:
     """The shape of one row of an attention memory."""
@@ -68,6 +75,7 @@ class Program:
     inputs: tuple[Tensor, ...]
     instructions: tuple[Instruction, ...]
     outputs: tuple[Tensor, ...]
+    labels: Mapping[str, Tensor] = field(default_factory=dict)  # for `stapes validate`
 
     def counts(self, arrays: Sequence[Array]) -> dict[str, int]:
         """Read the named row counts off the arrays given for the inputs."""

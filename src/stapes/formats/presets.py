@@ -20,11 +20,13 @@ class Preset:
     embedding: DType
 
     def storage(self, tensor: str, shape: tuple[int, ...]) -> DType:
+        if ".conv.pointwise" in tensor and len(shape) == 3:
+            return DType.F32 if self.matrices == DType.F32 else DType.F16
         if len(shape) != 2 or tensor.startswith("frontend.") or ".pos_" in tensor:
             return DType.F32
         if tensor.endswith("token_embd.weight"):
             wanted = self.embedding
-        elif tensor.endswith("attn.out.weight"):
+        elif tensor.endswith(("attn.out.weight", "attn.linear_out.weight")):
             wanted = self.attention_out
         else:
             wanted = self.matrices

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stapes.engine.executor import Executor
 from stapes.engine.ops import Activation, Linear, Norm, Ops
@@ -13,16 +13,17 @@ from stapes.formats.checkpoint import Checkpoint
 
 @dataclass(frozen=True)
 class FeedForward:
-    """x + down(activation(up(norm(x))))."""
+    """x + scale * down(activation(up(norm(x))))."""
 
     norm: Norm
     up: Linear
     down: Linear
     activation: Activation
+    scale: float = 1.0
 
     def __call__(self, ops: Ops, x: Tensor) -> Tensor:
         h = ops.linear(ops.norm(x, self.norm), self.up, activation=self.activation)
-        return ops.linear(h, self.down, residual=x)
+        return ops.linear(h, self.down, scale=self.scale, residual=x)
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,13 @@ class Weights:
     def constant(self, name: str, *shape: int) -> Tensor:
         return self.executor.constant(self.floats(name, *shape))
 
-    def matrix(self, name: str, outputs: int, inputs: int) -> Matrix:
-        return self.executor.matrix(self.checkpoint.tensor(name, outputs, inputs))
+    def matrix(self, name: str, outputs: int, inputs: int, *ones: int) -> Matrix:
+        """`ones` are the further axes of a pointwise convolution."""
+        stored = self.checkpoint.tensor(name, outputs, inputs, *ones)
+        return self.executor.matrix(replace(stored, shape=(outputs, inputs)))
 
-    def linear(self, name: str, outputs: int, inputs: int, *, bias: bool = True) -> Linear:
-        weight = self.matrix(f"{name}.weight", outputs, inputs)
+    def linear(self, name: str, outputs: int, inputs: int, *ones: int, bias: bool = True) -> Linear:
+        weight = self.matrix(f"{name}.weight", outputs, inputs, *ones)
         return Linear(weight, self.constant(f"{name}.bias", outputs) if bias else None)
 
     def convolution(self, name: str, outputs: int, inputs: int, taps: int) -> Linear:

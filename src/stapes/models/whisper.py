@@ -83,9 +83,10 @@ class Encoder:
         x = ops.linear(ops.unfold(mel, 3, padding=1), self.conv1, activation="gelu")
         x = ops.unfold(x, 3, stride=2, padding=1)  # [frames, 3 * width]
         x = ops.linear(x, self.conv2, activation="gelu", residual=self.positions)
-        for attention, feed_forward in self.blocks:
-            x = feed_forward(ops, attention.to_itself(ops, x))
-        return ops.norm(x, self.norm)
+        ops.label("enc.pre_encode.out", x)
+        for i, (attention, feed_forward) in enumerate(self.blocks):
+            x = ops.label(f"enc.block.{i}.out", feed_forward(ops, attention.to_itself(ops, x)))
+        return ops.label("enc.final", ops.norm(x, self.norm))
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,8 @@ class Decoder:
         x = ops.lookup(self.embedding, tokens, residual=ops.lookup(self.positions, positions))
         for block, history, memory in zip(self.blocks, histories, memories, strict=True):
             x = block(ops, x, history, ops.input_like(memory))
-        return ops.finish(ops.linear(ops.norm(x, self.norm), Linear(self.embedding)))
+        logits = ops.linear(ops.norm(x, self.norm), Linear(self.embedding))
+        return ops.finish(ops.label("dec.logits", logits))
 
 
 class Whisper:

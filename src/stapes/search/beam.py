@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from stapes.engine.storage import Floats
-from stapes.errors import ModelError
+from stapes.errors import not_numbers
 
 MAX_BEAMS = 32
 _SAMPLED_FROM = 16  # the likeliest tokens; the long tail holds only nonsense
@@ -113,8 +113,5 @@ def _candidates(
 ) -> list[list[Candidate]]:
     offers = rules.candidates(logits, [hypothesis.tokens for hypothesis in live], count)
     if not any(offers):
-        raise ModelError(
-            "The model's weights are damaged: its output is not numbers. "
-            "Delete the file, then download or convert it again."
-        )
+        raise not_numbers()
     return offers

@@ -31,6 +31,7 @@ class Token(_Record):
     text: str
     start: float | None = None
     end: float | None = None
+    probability: float | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,25 @@ class Segment(_Record):
 
 
 @dataclass(frozen=True)
+class Timings(_Record):
+    """Where the computing went."""
+
+    mel_ms: float
+    encode_ms: float
+    decode_ms: float
+
+
+@dataclass(frozen=True)
+class Update(_Record):
+    """What one feed added to a stream. Joined, the updates' texts begin the final text."""
+
+    text: str  # newly committed, with its leading space; it may end inside a word
+    words: list[Word]  # newly complete
+    pending: str  # a guess at what follows, which may still change
+    tokens: list[Token]  # those of `text`
+
+
+@dataclass(frozen=True)
 class Transcript(_Record):
     text: str
     language: str  # spoken, even in a translation; empty if there was no speech
@@ -58,6 +78,7 @@ class Transcript(_Record):
     tokens: list[Token]
     ttft_ms: float  # from having the audio to the first token
     decode_tps: float  # tokens per second of search, not counting the encoder
+    timings: Timings
 
     def __str__(self) -> str:
         return self.text

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from time import perf_counter
-
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
@@ -16,27 +13,15 @@ from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
 from stapes.search.ranking import Ranker
 from stapes.search.whisper_rules import WhisperRules
 from stapes.transcription.results import Segment, Token, Transcript
+from stapes.transcription.transcriber import Options, Stopwatch, Transcriber
 from stapes.transcription.whisper_window import Phrase, Window, split_phrases
 
 _SHORTEST = SAMPLE_RATE // 10  # no word fits in less
 
 
-@dataclass(frozen=True)
-class Options:
-    languages: list[str]
-    translate: bool
-    beams: int
-    segment_timestamps: bool
+class WhisperTranscriber(Transcriber):
+    name = "Whisper"
 
-
-@dataclass
-class _Timing:
-    first_token_seconds: float = 0.0
-    search_seconds: float = 0.0
-    tokens: int = 0
-
-
-class WhisperTranscriber:
     def __init__(self, weights: Weights) -> None:
         self._model = model = Whisper(weights)
         self.languages = model.tokens.languages
@@ -46,16 +31,18 @@ class WhisperTranscriber:
     def embed(self, tape: Tape) -> Floats:
         model = self._model
         rows = [np.empty((0, model.audio.width), np.float32)]
-        while len(samples := tape.peek(model.window_samples)):
+        for samples, _ in tape.pieces(model.window_samples):
             (encoded,) = model.encode(model.log_mel(samples))
             rows.append(encoded[: -(-len(samples) // SAMPLES_PER_FRAME)])
-            tape.advance(len(samples))
         return np.concatenate(rows)
 
     def transcribe(self, tape: Tape, options: Options) -> Transcript:
         if options.translate and not self._model.tokens.multilingual:
             raise OptionError("This model knows only English. Translate with a multilingual one.")
-        size, timing = self._model.window_samples, _Timing()
+        self.refuse(
+            word_timestamps=options.word_timestamps, att_context_right=options.lookahead is not None
+        )
+        size, watch = self._model.window_samples, Stopwatch()
         segments, tokens, language = list[Segment](), list[Token](), ""
         while len(ahead := tape.peek(size + 1)):
             samples, last = ahead[:size], len(ahead) <= size
@@ -64,7 +51,7 @@ class WhisperTranscriber:
                 continue
             languages = [language] if language else options.languages
             timed = options.segment_timestamps or not last or tape.position > 0
-            heard, phrases, used = self._decode(samples, languages, timed, last, options, timing)
+            heard, phrases, used = self._decode(samples, languages, timed, last, options, watch)
             for phrase in phrases:
                 spelled = self._model.tokens.spell(phrase.tokens)
                 if text := "".join(spelled).strip():
@@ -82,8 +69,9 @@ class WhisperTranscriber:
             segments=segments,
             words=[],
             tokens=tokens,
-            ttft_ms=1000 * timing.first_token_seconds,
-            decode_tps=timing.tokens / timing.search_seconds if timing.tokens else 0.0,
+            ttft_ms=watch.first_token_ms,
+            decode_tps=watch.tokens_per_second,
+            timings=watch.timings,
         )
 
     def _decode(
@@ -93,19 +81,22 @@ class WhisperTranscriber:
         timed: bool,
         last: bool,
         options: Options,
-        timing: _Timing,
+        watch: Stopwatch,
     ) -> tuple[str, list[Phrase], int]:
         """A window's language, its phrases, and how many of its samples they account for."""
-        began = perf_counter()
-        window = Window(self._model, samples, languages, options.translate)
-        logits = window.prompt(timed)
-        prompted = perf_counter()
-        best = window.search(logits, self._rules[timed], options.beams)
-        if not best.finished and not timed:
-            # The text does not fit the decoder. Only timestamps can say where to carry on.
-            best = window.search(window.prompt(True), self._rules[True], options.beams)
-        timing.first_token_seconds = timing.first_token_seconds or prompted - began
-        timing.search_seconds += perf_counter() - prompted
-        timing.tokens += len(best.tokens)
+        model, beams = self._model, options.beams or 1
+        with watch.timing("mel"):
+            mel = model.log_mel(samples)
+        with watch.timing("encode"):
+            memories = model.listen(*model.encode(mel))
+        with watch.timing("decode"):
+            window = Window(model, memories, len(samples), languages, options.translate)
+            logits = window.prompt(timed)
+            watch.note_first_token()
+            best = window.search(logits, self._rules[timed], beams)
+            if not best.finished and not timed:
+                # The text does not fit the decoder. Only timestamps can say where to carry on.
+                best = window.search(window.prompt(True), self._rules[True], beams)
+        watch.tokens += len(best.tokens)
         zero = self._model.tokens.first_timestamp
         return window.language, *split_phrases(best.tokens, zero, len(samples), last)

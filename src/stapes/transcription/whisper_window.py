@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
-from stapes.engine.storage import Floats
+from stapes.engine.storage import Array, Floats
 from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
 from stapes.search import loops
 from stapes.search.beam import Hypothesis, Rules, Tokens, beam_search, sample
@@ -32,10 +32,14 @@ class Window:
     """Up to 30 s of audio, encoded, with the decoder at the end of its prompt."""
 
     def __init__(
-        self, model: Whisper, samples: Floats, languages: Sequence[str], translate: bool
+        self,
+        model: Whisper,
+        memories: Sequence[Array],
+        samples: int,
+        languages: Sequence[str],
+        translate: bool,
     ) -> None:
-        self._model, self._samples = model, len(samples)
-        memories = model.listen(*model.encode(model.log_mel(samples)))
+        self._model, self._samples = model, samples
         widths = [model.text.width] * 2 * model.text.layers
         self._decoder = Sequences(model.step, model.text.positions, widths, memories)
         self.language = languages[0]

@@ -1,0 +1,64 @@
+// Ops on a spectrogram seen as an image: a row is a frame, laid out as [bands][channels].
+#pragma once
+
+#include "functions.h"
+
+namespace {
+
+template <bool OneInput, class Activate>
+STAPES_INLINE void convolve_row(const float* const (&rows)[3], int bands, int padding,
+                                View<float> taps, const float* bias, View<float> out,
+                                Activate activate) {
+  const int channels = taps.width, inputs = OneInput ? 1 : channels;
+  each_vector(channels, [&](Span s) {
+    F32 kernel[9];
+    STAPES_UNROLL
+    for (int t = 0; t < 9; ++t) kernel[t] = s.read(taps[t]);
+    const F32 start = bias ? s.read(bias) : splat(0);
+    for (int band = 0; band < out.width / channels; ++band) {
+      F32 sum = start;
+      STAPES_UNROLL
+      for (int t = 0; t < 9; ++t) {
+        const int source = 2 * band + t % 3 - padding;
+        if (!rows[t / 3] || source < 0 || source >= bands) continue;
+        const float* x = rows[t / 3] + source * inputs;
+        sum = mul_add(OneInput ? splat(*x) : s.read(x), kernel[t], sum);
+      }
+      s.write(out.data + band * channels, activate(sum));
+    }
+  });
+}
+
+// (out, x, taps, bias?, bounds), ints (input channels, padding, activation)
+inline void convolve_halving(const Call& call) {
+  const View<float> out = call.buffers[0], x = call.buffers[1], taps = call.buffers[2],
+                    bias = call.buffers[3];
+  const View<int32_t> bounds = call.buffers[4];
+  const int inputs = call.ints[0], bands = x.width / inputs, padding = call.ints[1];
+  parallel(call, out.rows, [&](int r, int) {
+    const float* rows[3];
+    for (int t = 0; t < 3; ++t) {
+      const int source = 2 * r + t;
+      rows[t] = source >= bounds.data[0] && source < bounds.data[1] ? x[source] : nullptr;
+    }
+    View<float> target = out;
+    target.data = out[r];
+    with_activation(call.ints[2], [&](auto activate) {
+      inputs == 1 ? convolve_row<true>(rows, bands, padding, taps, bias.data, target, activate)
+                  : convolve_row<false>(rows, bands, padding, taps, bias.data, target, activate);
+    });
+  });
+}
+
+// (out, x), ints (columns)
+inline void transpose(const Call& call) {
+  const View<float> out = call.buffers[0], x = call.buffers[1];
+  const int columns = call.ints[0], lines = x.width / columns;
+  parallel_rows(call, x.rows, x.width, [&](int r) {
+    for (int line = 0; line < lines; ++line) {
+      for (int i = 0; i < columns; ++i) out[r][i * lines + line] = x[r][line * columns + i];
+    }
+  });
+}
+
+}  // namespace

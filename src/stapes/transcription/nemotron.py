@@ -1,0 +1,147 @@
+"""Runs Nemotron. A recording is a stream that is fed a lot at a time, so memory stays flat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from numbers import Integral
+
+import numpy as np
+
+from stapes.audio import SAMPLE_RATE
+from stapes.audio.mel import HOP
+from stapes.audio.source import Tape
+from stapes.engine.storage import Floats
+from stapes.errors import OptionError
+from stapes.models.blocks import Weights
+from stapes.models.nemotron import Nemotron
+from stapes.models.nemotron_settings import WINDOW
+from stapes.models.pieces import Speller
+from stapes.models.subsampler import FACTOR
+from stapes.search.ranking import Ranker
+from stapes.search.transducer import TransducerSearch
+from stapes.transcription.results import Token, Transcript, Update
+from stapes.transcription.stream import Stream
+from stapes.transcription.transcriber import Options, Stopwatch, Transcriber
+from stapes.transcription.words import RunningText, split_words, to_segments, to_words
+
+SAMPLES_PER_FRAME = FACTOR * HOP
+
+# The most that share one pass over the weights. More are no faster, and need more memory.
+_PASS_FRAMES = 280
+
+
+class NemotronTranscriber(Transcriber):
+    name = "Nemotron"
+
+    def __init__(self, weights: Weights) -> None:
+        self.model = Nemotron(weights)
+        self.languages = self.model.settings.languages
+        self._ranker = Ranker(weights.executor, self.model.head.vocabulary)
+
+    def embed(self, tape: Tape) -> Floats:
+        encoding = Encoding(self.model, self.lookahead(None), Stopwatch())
+        rows = [np.empty((0, self.model.settings.width), np.float32)]
+        for samples, last in tape.pieces(_PASS_FRAMES * SAMPLES_PER_FRAME):
+            rows += (encoded for encoded, _ in encoding.advance(samples, last))
+        return np.concatenate(rows)
+
+    def transcribe(self, tape: Tape, options: Options) -> Transcript:
+        listener = self._listener(options)
+        for samples, last in tape.pieces(_PASS_FRAMES * SAMPLES_PER_FRAME):
+            listener.hear(samples, last)
+        return listener.transcript()
+
+    def stream(self, options: Options) -> Stream:
+        return Stream(self._listener(options))
+
+    def lookahead(self, asked: int | None) -> int:
+        offered = self.model.settings.lookaheads
+        if asked is None:
+            return offered[0]
+        if isinstance(asked, bool) or not isinstance(asked, Integral) or asked not in offered:
+            raise OptionError(
+                f"This model does not offer a lookahead (att_context_right) of {asked!r} frames. "
+                f"Choose one of {', '.join(map(str, sorted(offered)))}."
+            )
+        return int(asked)
+
+    def _listener(self, options: Options) -> _Listener:
+        self.refuse(translate=options.translate, beam_size=options.beams not in (None, 1))
+        search = TransducerSearch(self.model.head, self._ranker)
+        language = options.languages[0]
+        return _Listener(self.model, self.lookahead(options.lookahead), search, language)
+
+
+class Encoding:
+    """One stream's way from samples to encoder frames."""
+
+    def __init__(self, model: Nemotron, lookahead: int, stopwatch: Stopwatch) -> None:
+        self._model, self._stopwatch = model, stopwatch
+        self._state = model.new_state(lookahead)
+        self.samples = 0
+        self._previous = 0.0
+        # Emphasised samples, from the first that the next frame reads.
+        lead = WINDOW // 2 - HOP * model.subsampler.reads(range(1)).start
+        self._waiting: Floats = np.zeros(lead, np.float32)
+
+    def advance(self, samples: Floats, last: bool) -> Iterator[tuple[Floats, Floats]]:
+        """Encode every chunk that is now complete, as many to a pass as there are."""
+        model, state = self._model, self._state
+        if len(samples):
+            emphasized = model.emphasize(samples, self._previous)
+            self._waiting = np.concatenate([self._waiting, emphasized])
+            self.samples, self._previous = self.samples + len(samples), float(samples[-1])
+        mel_frames = self.samples // HOP
+        if last:
+            end = model.subsampler.frames(mel_frames)
+        else:
+            heard = (self.samples - WINDOW // 2) // SAMPLES_PER_FRAME + 1
+            end = heard - heard % state.chunk
+        step = max(_PASS_FRAMES // state.chunk, 1) * state.chunk
+        while frames := range(state.position, min(state.position + step, end)):
+            with self._stopwatch.timing("mel"):
+                mel = model.log_mel(self._waiting, len(model.subsampler.reads(frames)))
+            with self._stopwatch.timing("encode"):
+                results = model.encode(model.subsampler(mel, frames, mel_frames), state)
+            self._waiting = self._waiting[len(frames) * SAMPLES_PER_FRAME :]
+            yield results
+
+
+class _Listener:
+    def __init__(
+        self, model: Nemotron, lookahead: int, search: TransducerSearch, language: str
+    ) -> None:
+        self._stopwatch = Stopwatch()
+        self._encoding = Encoding(model, lookahead, self._stopwatch)
+        self._search, self._language = search, language
+        self._spell, self._text = Speller(model.pieces), RunningText()
+
+    def hear(self, samples: Floats, last: bool = False) -> Update:
+        text, words, known = "", [], len(self._text.tokens)
+        for _, projected in self._encoding.advance(samples, last):
+            with self._stopwatch.timing("decode"):
+                more_text, more_words = self._text.extend(list(self._decode(projected)))
+            text += more_text
+            words += more_words
+        return Update(text, words, "", self._text.tokens[known:])
+
+    def _decode(self, projected: Floats) -> Iterator[Token]:
+        for token, frame, probability in self._search.advance(projected):
+            self._stopwatch.note_first_token()
+            self._stopwatch.tokens += 1
+            start, end = (t * SAMPLES_PER_FRAME / SAMPLE_RATE for t in (frame, frame + 1))
+            yield Token(token, self._spell(token), start, end, probability)
+
+    def transcript(self) -> Transcript:
+        words = to_words(split_words(self._text.tokens))
+        return Transcript(
+            text=" ".join(word.word for word in words),
+            language=self._language if words else "",
+            duration=self._encoding.samples / SAMPLE_RATE,
+            segments=list(to_segments(words)),
+            words=words,
+            tokens=self._text.tokens,
+            ttft_ms=self._stopwatch.first_token_ms,
+            decode_tps=self._stopwatch.tokens_per_second,
+            timings=self._stopwatch.timings,
+        )

@@ -1,0 +1,71 @@
+"""Groups timed tokens into words, and words into segments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
+
+from stapes.transcription.results import Segment, Token, Word
+
+_SENTENCE_ENDS = tuple(".?!…")
+_LONGEST_PAUSE, _LONGEST_SEGMENT = 2.0, 30.0  # seconds
+
+
+def split_words(tokens: Iterable[Token]) -> list[list[Token]]:
+    """A word starts at each leading space, so punctuation joins the word before it."""
+    words: list[list[Token]] = []
+    for token in tokens:
+        if not words or token.text.startswith(" "):
+            words.append([])
+        words[-1].append(token)
+    return words
+
+
+def to_words(groups: Iterable[Sequence[Token]]) -> list[Word]:
+    return [
+        Word(
+            text,
+            tokens[0].start or 0.0,
+            tokens[-1].end or 0.0,
+            fmean(token.probability or 0.0 for token in tokens),
+        )
+        for tokens in groups
+        if (text := " ".join("".join(token.text for token in tokens).split()))
+    ]
+
+
+def to_segments(words: Sequence[Word]) -> Iterator[Segment]:
+    """A segment is a sentence, or as much of one as is spoken without a long pause."""
+    first = 0
+    for after, word in enumerate(words, 1):
+        start = words[first].start
+        if (
+            after == len(words)
+            or (word.word.endswith(_SENTENCE_ENDS) and words[after].start >= word.end)
+            or words[after].start - word.end > _LONGEST_PAUSE
+            or (words[after].end - start > _LONGEST_SEGMENT and words[after].start >= word.end)
+        ):
+            yield Segment(start, word.end, " ".join(w.word for w in words[first:after]))
+            first = after
+
+
+class RunningText:
+    """Text and words that grow token by token and never change."""
+
+    def __init__(self) -> None:
+        self.tokens: list[Token] = []
+        self._open: list[Token] = []  # the last word, which more tokens may continue
+        self._begun = self._space_due = False
+
+    def extend(self, tokens: Sequence[Token]) -> tuple[str, list[Word]]:
+        """The text that these tokens add, and the words that they show to be complete."""
+        self.tokens += tokens
+        *complete, self._open = split_words([*self._open, *tokens]) or [[]]
+        added = "".join(token.text for token in tokens)
+        if text := " ".join(added.split()):
+            if self._begun and (self._space_due or added[0].isspace()):
+                text = " " + text
+            self._begun = True
+        if added:
+            self._space_due = added[-1].isspace()
+        return text, to_words(complete)
