@@ -2,10 +2,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import stapes
+from stapes.cli import main
 from stapes.engine.cpu import CpuExecutor
 from stapes.engine.native import supported_isas
 from stapes.models.store import fetch
-from support import needs, replay, stand_in
+from support import needs, nemotron_stand_in, replay, stand_in
 
 settings.register_profile(
     "seeded",
@@ -72,3 +73,28 @@ def tiny():
         return stapes.load("whisper-tiny")
     except stapes.HubError as error:
         needs.missing(str(error))
+
+
+@pytest.fixture(scope="session")
+def nemotron_weights():
+    return nemotron_stand_in.make_weights()
+
+
+@pytest.fixture(scope="session")
+def nemotron(nemotron_weights, tmp_path_factory):
+    """A small Nemotron with random weights, in F32."""
+    path = tmp_path_factory.mktemp("models") / "nemotron.gguf"
+    return stapes.load(nemotron_stand_in.write_gguf(path, nemotron_weights))
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs the command in this process: (exit status, standard output, standard error)."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as caught:
+            main(list(map(str, arguments)))
+        return caught.value.code, *capsys.readouterr()
+
+    return run

@@ -10,7 +10,6 @@ import av
 import pytest
 
 from stapes import Segment
-from stapes.cli import main
 from stapes.formats.gguf import GgufFile
 from stapes.transcription.subtitles import to_srt, to_vtt
 from support import needs
@@ -18,17 +17,6 @@ from support.command import finish, start
 from support.text import words
 
 SAMPLE = str(needs.SAMPLE)
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as caught:
-            main(list(map(str, arguments)))
-        return caught.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.hub

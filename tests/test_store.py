@@ -1,26 +1,31 @@
 """Names, the cache and the hub, which here is a server of our own on loopback."""
 
 import json
+import shutil
 import socket
 import threading
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 import stapes
 from stapes.formats.presets import DEFAULT_PRESET
 from stapes.models.store import cached_path, fetch, find_source
-from support import needs
+from support import digits, needs
 from support.command import finish, start
+from support.nemotron_stand_in import write_gguf
 
 COMMIT = "a" * 40
 
 
 @pytest.fixture
-def hub(folder, tmp_path):
-    """Serves `folder` as the repository test/model, with the settings that lead to it."""
+def hub(request, folder, tmp_path):
+    """Serves a folder as the repository test/model, with the settings that lead to it."""
     requests = []
+    if getattr(request, "param", None) == "empty":
+        (folder := tmp_path / "served").mkdir()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -79,6 +84,40 @@ def test_processes_that_start_together_convert_once_and_then_need_no_network(
             start(needs.SAMPLE, "-m", "test/model", "--quant", quant, **environment)
         )
         assert (status, bool(out.strip()), requests) == (0, True, [])
+
+
+@pytest.mark.parametrize("hub", ["empty"], indirect=True)
+def test_a_published_gguf_is_run_unchanged_and_then_needs_no_network(
+    hub, nemotron_weights, tmp_path
+):
+    requests, environment = hub
+    served = {
+        preset: write_gguf(tmp_path / "served" / f"model-{preset}.gguf", nemotron_weights, preset)
+        for preset in ("F16", "Q8_0", "Q4_K_M")
+    }
+    for options, preset in (([], "Q8_0"), (["--quant", "q4_k_m"], "Q4_K_M")):
+        requests.clear()
+        out = finish(start("download", "test/model", *options, **environment))[1]
+        assert Path(out.strip()).read_bytes() == served[preset].read_bytes()
+        assert {r.rpartition("/")[2] for r in requests if ".gguf" in r} == {served[preset].name}
+    requests.clear()
+    status, out, _ = finish(start(needs.SAMPLE, "-m", "test/model", **environment))
+    expected = stapes.load(served["Q8_0"]).transcribe(needs.SAMPLE).text
+    assert (status, out.strip(), requests) == (0, expected, [])
+
+    out = finish(start("download", "test/model", "--quant", "Q6_K", **environment))[1]
+    assert Path(out.strip()).read_bytes() == fetch(served["F16"], "Q6_K").read_bytes()
+
+
+@pytest.mark.parametrize("hub", ["empty"], indirect=True)
+def test_a_nemo_archive_is_converted_by_its_hub_name(hub, tmp_path):
+    shutil.copy(digits.MODEL, tmp_path / "served")
+    assert finish(start("convert", "test/model", tmp_path / "out.gguf", **hub[1]))[0] == 0
+    assert (tmp_path / "out.gguf").read_bytes() == fetch(digits.MODEL).read_bytes()
+
+
+def test_nemotron_names_the_published_repository():
+    assert find_source("Nemotron") == "handy-computer/nemotron-speech-streaming-en-0.6b-gguf"
 
 
 def test_an_unknown_repository_gets_one_line(hub):

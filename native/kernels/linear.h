@@ -28,17 +28,25 @@ void linear_in(const Call& call) {
     alignas(64) int prepared;  // 1 + the chunk that follows this struct
     alignas(64) float sums[kTileRows][kColumns];
   };
+  const size_t rounded_bytes = Operand<Format>::scratch_bytes(chunks.size, x.width);
+  const size_t most = Format::kInteger * chunks.size * size_t(most_remainders(x.width / kBlock));
   stapes::reserve_scratch(call.pool,
-                          sizeof(Scratch) + Operand<Format>::scratch_bytes(chunks.size, x.width));
+                          sizeof(Scratch) + rounded_bytes + (most + 1) * sizeof(Remainder));
 
   parallel(call, chunks.count * strips, [&](int task, int thread) {
     Scratch& own = *reinterpret_cast<Scratch*>(stapes::scratch(call.pool, thread));
     const int chunk = task / strips, top = chunks.first(chunk), rows = chunks.rows(chunk);
     const int left = task % strips * kColumns, columns = smaller(kColumns, out.width - left);
-    const Operand<Format> operand{x[top], size_t(x.width), rows, x.width, &own + 1};
-    if (own.prepared != chunk + 1) {
-      operand.prepare(0, rows);
-      own.prepared = chunk + 1;
+    Operand<Format> operand{x[top], size_t(x.width), rows, x.width, &own + 1};
+    if constexpr (Format::kInteger) {
+      auto* list = reinterpret_cast<Remainder*>(reinterpret_cast<char*>(&own + 1) + rounded_bytes);
+      operand.remainders = list;
+      if (own.prepared != chunk + 1) {
+        operand.prepare(0, rows);
+        find_remainders<Format, kTileRows>(x[top], rows, x.width,
+                                           static_cast<Quantized*>(operand.scratch), list);
+        own.prepared = chunk + 1;
+      }
     }
     for (int r = top; r < top + rows; ++r) {  // too far apart for the hardware to foresee
       prefetch_bytes(out[r] + left, 0, sizeof own.sums[0]);

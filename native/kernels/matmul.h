@@ -5,7 +5,7 @@
 // neither on the thread count nor on the other rows.
 #pragma once
 
-#include "quantize.h"
+#include "outliers.h"
 
 namespace {
 
@@ -31,13 +31,15 @@ struct Operand<Format, true> {
   }
 
   void multiply(const typename Format::Group* panel, float* out, size_t out_stride) const {
-    add_block<true>(panel, 0, out, out_stride);
-    for (int b = 1; b < ceil_div(width, kBlock); ++b) add_block<false>(panel, b, out, out_stride);
+    const Remainder* next = add_block<true>(panel, 0, remainders, out, out_stride);
+    for (int b = 1; b < ceil_div(width, kBlock); ++b)
+      next = add_block<false>(panel, b, next, out, out_stride);
   }
 
   template <bool First>
-  STAPES_INLINE void add_block(const typename Format::Group* panel, size_t b, float* out,
-                               size_t out_stride) const {
+  STAPES_INLINE const Remainder* add_block(const typename Format::Group* panel, size_t b,
+                                           const Remainder* next, float* out,
+                                           size_t out_stride) const {
     constexpr size_t kBlocks = Format::kDepth / kBlock, kBytes = sizeof *panel / kBlocks;
     prefetch_bytes(panel, b * kBytes + kPrefetchBytes, kBytes);
     Unpacked w[kIntVectors];
@@ -46,30 +48,38 @@ struct Operand<Format, true> {
       Format::unpack(panel[b / kBlocks], int(b % kBlocks), v * kLanes, w[v]);
 
     const Quantized* q = static_cast<const Quantized*>(scratch) + b * rows;
-    for (const Quantized* end = q + rows; q < end; ++q, out += out_stride) {
-      F32 sums[kIntVectors];
-      STAPES_UNROLL
-      for (int v = 0; v < kIntVectors; ++v) {
-        constexpr int kRun = kSteps / Format::kScales;
-        F32 product =
-            to_float(dot<kRun>(splat_int(q->starts[0]), w[v].codes, q->codes)) * w[v].scales[0];
-        if constexpr (Format::kScales == 2) {
-          const I32 rest =
-              dot<kRun>(splat_int(q->starts[1]), w[v].codes + kRun, q->codes + 4 * kRun);
-          product = mul_add(to_float(rest), w[v].scales[1], product);
-        }
-        sums[v] = mul_add(product, splat(q->scale), First ? splat(0) : load(out + v * kLanes));
-        if constexpr (Format::kOffset) sums[v] = mul_add(w[v].offset, splat(q->sum), sums[v]);
+    float* row = out;
+    for (const Quantized* end = q + rows; q < end; ++q, row += out_stride)
+      add_row<First>(w, q, row);
+    for (; next->block == int(b); ++next)
+      add_row<false>(w, &next->values, out + next->row * out_stride);
+    return next;
+  }
+
+  template <bool First>
+  static STAPES_INLINE void add_row(const Unpacked* w, const Quantized* q, float* out) {
+    F32 sums[kIntVectors];
+    STAPES_UNROLL
+    for (int v = 0; v < kIntVectors; ++v) {
+      constexpr int kRun = kSteps / Format::kScales;
+      F32 product =
+          to_float(dot<kRun>(splat_int(q->starts[0]), w[v].codes, q->codes)) * w[v].scales[0];
+      if constexpr (Format::kScales == 2) {
+        const I32 rest = dot<kRun>(splat_int(q->starts[1]), w[v].codes + kRun, q->codes + 4 * kRun);
+        product = mul_add(to_float(rest), w[v].scales[1], product);
       }
-      STAPES_UNROLL
-      for (int v = 0; v < kIntVectors; ++v) store(out + v * kLanes, sums[v]);
+      sums[v] = mul_add(product, splat(q->scale), First ? splat(0) : load(out + v * kLanes));
+      if constexpr (Format::kOffset) sums[v] = mul_add(w[v].offset, splat(q->sum), sums[v]);
     }
+    STAPES_UNROLL
+    for (int v = 0; v < kIntVectors; ++v) store(out + v * kLanes, sums[v]);
   }
 
   const float* x;
   size_t x_stride;
   int rows, width;
   void* scratch;
+  const Remainder* remainders = &kNoRemainders;
 };
 
 // Float weights need no unpacking to speak of, so here the sums stay still, as a tile of registers.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,3 +24,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def link_or_copy(source: Path, path: Path) -> None:
+    """Give a file a second name, which takes no more space if both are on one file system."""
+    with replacing(path) as partial:
+        try:
+            partial.hardlink_to(source.resolve())
+        except OSError:
+            shutil.copyfile(source, partial)

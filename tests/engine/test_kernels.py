@@ -3,25 +3,17 @@
 from functools import cache
 
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stapes.engine.ops import ACTIVATIONS, History, Linear, Norm, Ops
+from stapes.engine.ops import ACTIVATIONS, Filters, History, Linear, Norm
 from stapes.engine.reference import ReferenceExecutor
 from stapes.engine.storage import DType, Stored
 from stapes.formats.quantize import quantize
+from support.kernels import both, each, normal, relative_error, run
 
 FLOAT_TYPES = [DType.F32, DType.F16]
 K_TYPES = [DType.Q6_K, DType.Q5_K, DType.Q4_K]
 WEIGHT_TYPES = [*FLOAT_TYPES, DType.Q8_0, *K_TYPES]
-
-
-def each(name, values):
-    return pytest.mark.parametrize(name, values, ids=lambda x: getattr(x, "name", None))
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
 @cache
@@ -29,26 +21,8 @@ def weights(outputs, inputs, dtype):
     return quantize(normal(outputs, inputs, seed=1) / np.float32(inputs**0.5), dtype)
 
 
-def run(executor, build, *arrays):
-    """Run build(ops, executor, *inputs), and return its outputs and the inputs as it left them."""
-    ops, arrays = Ops("test"), [array.copy() for array in arrays]
-    types = {np.dtype(np.float32): DType.F32, np.dtype(np.int32): DType.I32}
-    inputs = [ops.input(f"n{len(x)}", x.shape[1], types[x.dtype]) for x in arrays]
-    outputs = build(ops, executor, *inputs)
-    program = ops.finish(*(outputs if isinstance(outputs, tuple) else [outputs]))
-    return [*executor.compile(program)(*arrays), *arrays]
-
-
-def both(executor, build, *arrays):
-    return run(executor, build, *arrays)[0], run(ReferenceExecutor(), build, *arrays)[0]
-
-
 def product(stored):
     return lambda ops, executor, x: ops.linear(x, Linear(executor.matrix(stored)))
-
-
-def relative_error(got, expected):
-    return np.linalg.norm(got - expected) / np.linalg.norm(expected)
 
 
 @each("dtype", WEIGHT_TYPES)
@@ -92,6 +66,16 @@ def test_an_outlier_coarsens_only_its_own_block(executor):
     assert relative_error(got, expected) < 0.02
 
 
+@each("dtype", [DType.Q8_0, *K_TYPES])
+def test_the_neighbours_of_an_outlier_keep_their_precision(executor, dtype):
+    x, stored = normal(40, 1024), weights(33, 1024, dtype)
+    outliers = np.zeros_like(x)
+    outliers[:, [3, 500, 1023]], outliers[7, 40] = 300, -500
+    # The outliers alone carry the same error in the weights, which this takes away again.
+    got, small = run(executor, product(stored), x + outliers)[0], x @ stored.floats().T
+    assert relative_error(got - run(executor, product(stored), outliers)[0], small) < 0.02
+
+
 def test_zero_activations_give_zero(executor):
     got, _ = both(executor, product(weights(8, 64, DType.Q8_0)), np.zeros((2, 64), np.float32))
     assert_array_equal(got, 0)
@@ -99,7 +83,7 @@ def test_zero_activations_give_zero(executor):
 
 @each("dtype", [DType.F32, DType.Q8_0, DType.Q4_K])
 def test_a_row_does_not_depend_on_its_batch(executor, dtype):
-    build, x = product(weights(45, 256, dtype)), normal(80, 256)
+    build, x = product(weights(45, 256, dtype)), normal(80, 256) ** 7  # with outliers
     assert_array_equal(run(executor, build, x)[0][77:78], run(executor, build, x[77:78])[0])
 
 
@@ -128,9 +112,57 @@ def test_lookup(executor, dtype):
 def test_layer_norm(executor, shape):
     def build(ops, executor, x):
         gain, bias = (executor.constant(normal(shape[1], seed=seed)) for seed in (1, 2))
-        return ops.norm(x, Norm(gain, bias))
+        return ops.norm(x, Norm(gain, bias), activation="silu" if shape[0] > 9 else "identity")
 
     assert_allclose(*both(executor, build, 10 + normal(*shape)), atol=2e-5)
+
+
+def test_linear_on_each_part_of_a_row(executor):
+    def build(ops, executor, x, residual):
+        layer = Linear(executor.matrix(weights(5, 7, DType.F32)), executor.constant(normal(5)))
+        return ops.linear(x, layer, residual=residual, parts=33)
+
+    assert_allclose(*both(executor, build, normal(6, 33 * 7), normal(6, 33 * 5)), atol=1e-5)
+
+
+@each("rows", [1, 400])
+def test_add(executor, rows):
+    def build(ops, _, x, y):
+        return ops.add(x, y, activation="relu")
+
+    assert_array_equal(*both(executor, build, normal(400, 37), normal(rows, 37, seed=1)))
+
+
+def test_glu_and_lstm_far_into_their_tails(executor):
+    def build(ops, _, gates, cell):
+        return ops.glu(gates), *ops.lstm(gates, cell)
+
+    arrays = normal(90, 4 * 37) ** 3 * 5, normal(90, 37)
+    results = run(executor, build, *arrays), run(ReferenceExecutor(), build, *arrays)
+    for got, expected in zip(*results, strict=True):
+        assert_allclose(got, expected, rtol=2e-6, atol=1e-6)
+
+
+def test_transpose(executor):
+    got, expected = both(executor, lambda ops, _, x: ops.transpose(x, 3), normal(4, 15))
+    assert_array_equal(got, expected)
+    assert_array_equal(got[1], normal(4, 15)[1].reshape(5, 3).T.ravel())
+
+
+@each("inputs", [1, 19])
+@each("case", [(7, 2, (0, 99)), (8, 2, (3, 6)), (8, 1, (-5, 8)), (1, 1, (4, 4))])
+def test_convolve_halving(executor, inputs, case):
+    bands, padding, bounds = case
+
+    def build(ops, executor, x, bounds):
+        bias = executor.constant(normal(19)) if padding == 2 else None
+        filters = Filters(executor.constant(normal(9, 19)), bias)
+        return ops.convolve_halving(
+            x, filters, bounds, bands=bands, padding=padding, activation="silu"
+        )
+
+    arrays = normal(9, bands * inputs), np.array([bounds], np.int32)
+    assert_allclose(*both(executor, build, *arrays), atol=1e-5, strict=True)
 
 
 @each("case", [(9, 3, 1, 1), (9, 3, 2, 1), (10, 3, 2, 1), (700, 5, 1, 0), (2, 3, 1, 0)])

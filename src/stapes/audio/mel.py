@@ -47,11 +47,9 @@ class MelPower:
         bands = Linear(executor.matrix(Stored.of(np.hstack([filters, filters]))))
 
         ops = Ops("mel")
-        frames = ops.unfold(ops.input("hops", HOP), self._taps)
+        frames = ops.unfold(ops.label("mel.samples", ops.input("hops", HOP)), self._taps)
         squares = ops.linear(frames, fourier, activation="square")  # [frames, 2 * bins]
-        self._stage = executor.compile(
-            ops.finish(ops.label("mel.power", ops.linear(squares, bands)))
-        )
+        self._stage = executor.compile(ops.finish(ops.linear(squares, bands)))
 
     def __call__(self, samples: Floats, frames: int) -> Floats:
         """[frames, bands]. Samples past the end count as zeros."""

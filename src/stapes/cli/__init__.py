@@ -19,8 +19,17 @@ from stapes.cli.bench import bench
 from stapes.cli.common import report
 from stapes.cli.models import convert, download, models, quantize
 from stapes.cli.transcribe import transcribe
+from stapes.cli.validate import validate
 
-_COMMANDS: list[Callable[..., None]] = [transcribe, models, download, convert, quantize, bench]
+_COMMANDS: list[Callable[..., None]] = [
+    transcribe,
+    models,
+    download,
+    convert,
+    quantize,
+    validate,
+    bench,
+]
 
 app = typer.Typer(
     add_completion=False,

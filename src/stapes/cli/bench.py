@@ -11,8 +11,10 @@ import typer
 from stapes.cli.common import (
     BeamOption,
     LanguageOption,
+    LookaheadOption,
     ModelOption,
     QuantOption,
+    SampleArgument,
     ThreadsOption,
     printable,
 )
@@ -23,19 +25,25 @@ if TYPE_CHECKING:
 
 
 def bench(
-    audio: Annotated[str | None, typer.Argument(help="By default, a built-in sample.")] = None,
+    audio: SampleArgument = None,
     model: ModelOption = DEFAULT_MODEL,
     quant: QuantOption = None,
     language: LanguageOption = None,
     beam_size: BeamOption = None,
+    stream_att_right: LookaheadOption = None,
     threads: ThreadsOption = None,
     repeat: Annotated[int, typer.Option("--repeat", "-r", help="Runs after the warm-up.")] = 5,
     format: Annotated[Literal["text", "json"], typer.Option()] = "text",
 ) -> None:
-    """Measure speed and memory, op by op, against the limits of this machine."""
+    """Measure speed and memory, op by op, against the limits of this machine.
+
+    With --stream-att-right, the recording is streamed, and each chunk is computed alone.
+    """
     from stapes.evaluate.bench import SAMPLE, run_bench
 
-    report = run_bench(audio or SAMPLE, model, quant, language, beam_size, threads, repeat)
+    report = run_bench(
+        audio or SAMPLE, model, quant, language, beam_size, stream_att_right, threads, repeat
+    )
     print(json.dumps(asdict(report)) if format == "json" else _as_text(report))
 
 
@@ -49,7 +57,7 @@ def _as_text(r: Report) -> str:
         "Decoding": f"{r.decode_tps:.0f} tokens/s",
         "Peak memory": f"{r.peak_memory_mib:.0f} MiB",
         "int8 limit": f"{r.int8_limit_gmacs:.0f} GMAC/s; int8 ops reach {r.int8_share:.0%}",
-        "Memory limit": f"{r.memory_limit_gbs:.1f} GB/s; decoding reaches {r.memory_share:.0%}",
+        "Memory limit": f"{r.memory_limit_gbs:.1f} GB/s; narrow stages reach {r.memory_share:.0%}",
     }
     row = "{:<8} {:<20} {:>6} {:>8} {:>5} {:>7} {:>8} {:>6} {:>9}".format
     lines = [f"{name:<14}{value}" for name, value in summary.items()]

@@ -2,48 +2,54 @@
 
 from __future__ import annotations
 
-import json
-import os
+import logging
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from enum import StrEnum
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 import stapes
+from stapes.audio import SAMPLE_RATE
 from stapes.cli.common import (
     BeamOption,
+    FeedOption,
     LanguageOption,
+    LookaheadOption,
     ModelOption,
     QuantOption,
     ThreadsOption,
-    printable,
+    read_lines,
     report,
 )
-from stapes.errors import AudioError, OptionError, first_line
+from stapes.cli.output import (
+    SUBTITLES,
+    SUFFIXES,
+    BatchRenderer,
+    Format,
+    Renderer,
+    Timestamps,
+    check_output,
+    writer,
+)
+from stapes.errors import AudioError, OptionError, require_count
 from stapes.models.catalogue import DEFAULT_MODEL
-from stapes.transcription.results import Transcript
-from stapes.transcription.subtitles import to_srt, to_vtt
 
+if TYPE_CHECKING:
+    from stapes.audio.source import Audio
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    SRT = "srt"
-    VTT = "vtt"
+MAX_FEED_MS = 600_000
 
-
-_SUBTITLES = {Format.SRT: to_srt, Format.VTT: to_vtt}
-_SUFFIXES = {".json": Format.JSON, ".jsonl": Format.JSON, ".srt": Format.SRT, ".vtt": Format.VTT}
+_PEER = "As in transcribe.cpp"
 
 
 def transcribe(
     audio: Annotated[
-        list[str], typer.Argument(help="Audio or video files, or - for standard input.")
-    ],
+        list[str] | None, typer.Argument(help="Audio or video files, or - for standard input.")
+    ] = None,
     model: ModelOption = DEFAULT_MODEL,
     quant: QuantOption = None,
     language: LanguageOption = None,
@@ -55,6 +61,11 @@ def transcribe(
             "--segment-timestamps", help="Split even short recordings into timed phrases."
         ),
     ] = False,
+    word_timestamps: Annotated[
+        bool, typer.Option("--word-timestamps", help="Give each word's times.")
+    ] = False,
+    stream_chunk_ms: FeedOption = None,
+    stream_att_right: LookaheadOption = None,
     format: Annotated[
         Format | None, typer.Option(help="By default from the suffix of --output, or else text.")
     ] = None,
@@ -63,87 +74,92 @@ def transcribe(
     ] = None,
     threads: ThreadsOption = None,
     backend: Annotated[str, typer.Option(help="auto, cpu, or reference (NumPy).")] = "auto",
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no notes.")] = False,
+    batch: Annotated[
+        Path | None, typer.Option(help="A file with one path a line.", rich_help_panel=_PEER)
+    ] = None,
+    batch_jsonl: Annotated[
+        bool, typer.Option("--batch-jsonl", help="Write its JSON lines.", rich_help_panel=_PEER)
+    ] = False,
+    timestamps: Annotated[
+        Timestamps, typer.Option(help="The finest times to show.", rich_help_panel=_PEER)
+    ] = Timestamps.AUTO,
+    # transcribe.cpp's drivers may pass these two. Neither would change a result.
+    batch_size: Annotated[int, typer.Option(hidden=True)] = 0,
+    kv_type: Annotated[Literal["auto", "f32", "f16"], typer.Option(hidden=True)] = "auto",
 ) -> None:
     """Turn recordings into text. A bad one does not stop the others, but the status is then 1."""
-    format = format or _SUFFIXES.get(output.suffix.lower() if output else "", Format.TEXT)
-    if format in _SUBTITLES and len(audio) > 1:
+    names = [*(audio or []), *(read_lines(batch) if batch else [])]
+    if not names and not batch:
+        raise OptionError("There is nothing to transcribe. Name a recording, or see --help.")
+    if quiet:
+        logging.getLogger("stapes").setLevel(logging.WARNING)
+    if word_timestamps and timestamps != Timestamps.TOKEN:
+        timestamps = Timestamps.WORD
+    if stream_chunk_ms:
+        require_count("--stream-chunk-ms", stream_chunk_ms, MAX_FEED_MS)
+        if translate or beam_size not in (None, 1):
+            raise OptionError("A stream offers neither --translate nor --beam-size. Leave it out.")
+    format = format or SUFFIXES.get(output.suffix.lower() if output else "", Format.TEXT)
+    if format in SUBTITLES and len(names) > 1:
         raise OptionError(f"One {format} file holds one recording. Run stapes once for each.")
     if output:
-        _check_output(output, [*audio, model])
+        check_output(output, [*names, model, str(batch)])
+    labelled = len(names) > 1 or batch is not None
+    show = (BatchRenderer if batch_jsonl else Renderer)(format, timestamps, labelled)
+    as_it_comes = bool(stream_chunk_ms) and show.is_bare_text and not batch_jsonl
+
+    began = perf_counter()
     loaded = stapes.load(model, quant, backend, threads)
+    header = show.header(1000 * (perf_counter() - began))
+
+    def run(source: Audio, write: Callable[[str], None]) -> stapes.Transcript:
+        if stream_chunk_ms:
+            stream = loaded.stream(stream_att_right, language)
+            return _feed(stream, source, stream_chunk_ms, write if as_it_comes else None)
+        return loaded.transcribe(
+            source,
+            language,
+            word_timestamps=timestamps in (Timestamps.WORD, Timestamps.TOKEN),
+            beam_size=beam_size,
+            translate=translate,
+            segment_timestamps=segment_timestamps
+            or timestamps == Timestamps.SEGMENT
+            or format in SUBTITLES,
+            att_context_right=stream_att_right,
+        )
+
     failed = False
-    with _writer(output) as write:
-        for name in audio:
+    with writer(output) as write:
+        for name in names:
             try:
-                transcript = loaded.transcribe(
-                    sys.stdin.buffer if name == "-" else name,
-                    language,
-                    beam_size=beam_size,
-                    translate=translate,
-                    segment_timestamps=segment_timestamps or format in _SUBTITLES,
-                )
+                transcript = run(sys.stdin.buffer if name == "-" else name, write)
+                text = "\n" if as_it_comes else show.result(name, transcript)
             except AudioError as error:
-                failed = True
                 report(str(error))
-                if format == Format.JSON:
-                    write(_json_line({"file": name, "error": str(error)}))
-            else:
-                write(_render(name, transcript, format, labelled=len(audio) > 1))
+                failed, text = True, show.failure(name, str(error))
+                if not text:
+                    continue
+            write(header + text)
+            header = ""
+        if header:
+            write(header)
     if failed:
         raise typer.Exit(1)
 
 
-def _render(name: str, transcript: Transcript, format: Format, labelled: bool) -> str:
-    if format in _SUBTITLES:
-        return _SUBTITLES[format](transcript.segments)
-    if format == Format.TEXT:
-        return f"{printable(name)}: {transcript.text}\n" if labelled else f"{transcript.text}\n"
-    return _json_line(
-        {
-            "file": name,
-            "text": transcript.text,
-            "language": transcript.language,
-            "duration": transcript.duration,
-            "segments": [segment.to_dict() for segment in transcript.segments],
-            "ttft_ms": round(transcript.ttft_ms, 1),
-            "decode_tps": round(transcript.decode_tps, 1),
-        }
-    )
+def _feed(
+    stream: stapes.Stream, audio: Audio, feed_ms: int, show: Callable[[str], None] | None
+) -> stapes.Transcript:
+    from stapes.audio.source import Tape, read_blocks
 
-
-def _json_line(record: dict[str, object]) -> str:
-    return json.dumps(record, ensure_ascii=False) + "\n"
-
-
-def _check_output(output: Path, inputs: list[str]) -> None:
-    """Refuse before the work, not after it."""
-    if os.path.isdir(output) or not os.path.isdir(output.parent):
-        raise OptionError(f"Cannot write {output}: give a file in a folder that exists.")
-    for name in filter(os.path.isfile, inputs):
-        if os.path.isfile(output) and output.samefile(name):
-            raise OptionError(f"Writing {output} would destroy an input. Choose another name.")
-
-
-@contextmanager
-def _writer(output: Path | None) -> Iterator[Callable[[str], None]]:
-    """Writes each result at once. A file is not touched until there is something to put in it."""
-    stream = None if output else sys.stdout
-
-    def write(text: str) -> None:
-        nonlocal stream
-        if output and not stream:
-            stream = opened.enter_context(
-                output.open("w", encoding="utf-8", errors="backslashreplace")
-            )
-        print(text, end="", file=stream, flush=True)
-
-    try:
-        with ExitStack() as opened:
-            yield write
-    except BrokenPipeError:
-        raise  # the reader has had enough, and Typer exits quietly
-    except OSError as error:
-        raise OptionError(
-            f"Cannot write {output or 'the output'}: {first_line(error)}. "
-            "Check the folder and its free space."
-        ) from error
+    shown = 0
+    with closing(read_blocks(audio)) as blocks:
+        for samples, _ in Tape(blocks).pieces(feed_ms * SAMPLE_RATE // 1000):
+            if (text := stream.feed(samples).text) and show:
+                show(text)
+                shown += len(text)
+    transcript = stream.finish()
+    if show:
+        show(transcript.text[shown:])
+    return transcript

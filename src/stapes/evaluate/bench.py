@@ -12,10 +12,15 @@ from stapes.audio.source import Audio, read_all
 from stapes.engine.cpu import CpuExecutor
 from stapes.engine.limits import measure_limits
 from stapes.engine.profile import Profile, Work
+from stapes.engine.storage import Floats
 from stapes.errors import AudioError, require_count
 from stapes.models.store import fetch
+from stapes.transcription.results import Transcript
+from stapes.transcription.stream import Stream
 
 SAMPLE = Path(__file__).with_name("sample.ogg")
+
+_FEED = 1280
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Report:
     int8_limit_gmacs: float
     int8_share: float  # of the int8 ops outside the decoder, which have many rows
     memory_limit_gbs: float
-    memory_share: float  # of the whole decoder, which reads all its weights for each token
+    memory_share: float  # of the stages that read all their weights for a few rows
     ops: list[OpReport]
 
 
@@ -58,6 +63,7 @@ def run_bench(
     quant: str | None,
     language: str | None,
     beam_size: int | None,
+    lookahead: int | None,
     threads: int | None,
     repeat: int,
 ) -> Report:
@@ -72,7 +78,10 @@ def run_bench(
     for _ in range(1 + repeat):
         executor.profile = profile = Profile()
         began = perf_counter()
-        transcript = model.transcribe(samples, language, beam_size=beam_size)
+        if lookahead is None:
+            transcript = model.transcribe(samples, language, beam_size=beam_size)
+        else:
+            transcript = stream_whole(model.stream(lookahead, language), samples)
         runs.append((perf_counter() - began, transcript, profile))
     seconds, transcript, profile = sorted(runs[1:], key=lambda run: run[0])[repeat // 2]
     if not (totals := profile.totals()):
@@ -80,7 +89,7 @@ def run_bench(
     peak_bytes = peak_memory()  # before the probes add theirs
     limits = measure_limits(executor)
 
-    decoder = [work for (stage, _, _), work in totals.items() if stage == "decoder"]
+    narrow = [w for (stage, _, _), w in totals.items() if stage in _narrow_stages(lookahead)]
     wide = [w for (stage, _, kind), w in totals.items() if stage != "decoder" and kind == "int8"]
     return Report(
         model=path.name,
@@ -98,7 +107,7 @@ def run_bench(
         int8_limit_gmacs=limits.int8_macs_per_second / 1e9,
         int8_share=_rate(sum(w.macs for w in wide), wide) / limits.int8_macs_per_second,
         memory_limit_gbs=limits.bytes_per_second / 1e9,
-        memory_share=_rate(sum(w.bytes_read for w in decoder), decoder) / limits.bytes_per_second,
+        memory_share=_rate(sum(w.bytes_read for w in narrow), narrow) / limits.bytes_per_second,
         ops=[
             OpReport(
                 *key,
@@ -110,6 +119,17 @@ def run_bench(
             for key, w in totals.items()
         ],
     )
+
+
+def stream_whole(stream: Stream, samples: Floats) -> Transcript:
+    """Feed 80 ms at a time, as a microphone would, so that no two chunks share a pass."""
+    for start in range(0, len(samples), _FEED):
+        stream.feed(samples[start : start + _FEED])
+    return stream.finish()
+
+
+def _narrow_stages(lookahead: int | None) -> list[str]:
+    return ["decoder"] if lookahead is None else ["decoder", "encoder"]
 
 
 def _rate(amount: int, works: list[Work]) -> float:

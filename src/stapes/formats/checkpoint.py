@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from stapes.engine.storage import DType, Stored
 from stapes.errors import ModelError
@@ -77,3 +80,20 @@ class Checkpoint(ABC):
         if (found := self.tensors[name].shape) != shape:
             raise self.damaged(f"the tensor {name} has shape {found}, not {shape}")
         return self.read(name)
+
+
+def header(groups: Mapping[str, Mapping[str, object]]) -> dict[str, object]:
+    """Settings under their full keys, with each Python number at the width that GGUF gives it."""
+    widths: dict[type, Any] = {bool: np.bool_, int: np.uint32, float: np.float32}
+    return {
+        f"{prefix}.{key}": widths[type(value)](value) if type(value) in widths else value
+        for prefix, group in groups.items()
+        for key, value in group.items()
+    }
+
+
+def renamed(name: str, rules: Mapping[str, str]) -> str:
+    """Apply regular expressions, in order, to the name that another format gives a tensor."""
+    for pattern, replacement in rules.items():
+        name = re.sub(pattern, replacement, name)
+    return name

@@ -110,8 +110,8 @@ class GgufFile(Checkpoint):
     def _read_header(self) -> None:
         if self._file.read(4) != b"GGUF":
             raise ModelError(
-                f"{self.path} is not a GGUF file. Give a .gguf file, a Whisper folder with "
-                "safetensors, or a name from `stapes models`."
+                f"{self.path} is not a GGUF file. Give a .gguf or .nemo file, a Whisper folder "
+                "with safetensors, or a name from `stapes models`."
             )
         with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             try:

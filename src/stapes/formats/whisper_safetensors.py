@@ -6,7 +6,6 @@ The names are transcribe.cpp's, so either engine runs the other's files.
 from __future__ import annotations
 
 import json
-import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from safetensors import SafetensorError, safe_open
 from stapes.audio.mel import hann_window, mel_filters
 from stapes.engine.storage import DType, Stored
 from stapes.errors import ModelError, first_line
-from stapes.formats.checkpoint import MAX_SIZE, Checkpoint, TensorInfo
+from stapes.formats.checkpoint import MAX_SIZE, Checkpoint, TensorInfo, header, renamed
 
 SETTINGS_FILES = (
     "config.json",
@@ -80,7 +79,7 @@ class WhisperFolder(Checkpoint):
                     f"{path} holds a {config.get('model_type')!r} model, which stapes does not "
                     "run. `stapes models` lists those that it does."
                 )
-            self.settings = {key: _typed(value) for key, value in self._settings(config).items()}
+            self.settings = self._settings(config)
             self._index_tensors()
         except FileNotFoundError as error:
             self.close()
@@ -133,9 +132,7 @@ class WhisperFolder(Checkpoint):
         for shard in shards:
             file = self._open_files.enter_context(safe_open(self.path / shard, "numpy"))
             for original in file.keys():  # noqa: SIM118  (not a dict)
-                name = original
-                for pattern, replacement in _RENAMES.items():
-                    name = re.sub(pattern, replacement, name)
+                name = renamed(original, _RENAMES)
                 if name.startswith(("enc.", "dec.")):  # proj_out repeats the embedding
                     self._sources[name] = file, original
                     tensors[name] = TensorInfo(
@@ -237,18 +234,10 @@ class WhisperFolder(Checkpoint):
                 "add_bos_token": False,
             },
         }
-        return {
-            f"{prefix}.{key}": v for prefix, group in groups.items() for key, v in group.items()
-        }
+        return header(groups)
 
 
 def shard_names(index: Path) -> list[str]:
     """The files that a safetensors index names, confined to its own folder."""
     weight_map = json.loads(index.read_text("utf-8-sig"))["weight_map"]
     return sorted({Path(name).name for name in weight_map.values()})
-
-
-def _typed(value: object) -> object:
-    """Give a Python number the width that it has in a GGUF header."""
-    kind = {bool: np.bool_, int: np.uint32, float: np.float32}.get(type(value))
-    return kind(value) if kind else value

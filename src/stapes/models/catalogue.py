@@ -18,6 +18,8 @@ def _whisper(size: str, parameters: str, languages: str) -> tuple[str, Entry]:
     return f"whisper-{size}", Entry(f"openai/whisper-{size}", parameters, languages)
 
 
+_NEMOTRON = "nemotron-speech-streaming-en-0.6b"
+
 CATALOGUE = dict(
     [
         _whisper("tiny", "39 M", "99"),
@@ -32,5 +34,8 @@ CATALOGUE = dict(
         _whisper("large-v2", "1550 M", "99"),
         _whisper("large-v3", "1550 M", "100"),
         _whisper("large-v3-turbo", "809 M", "100"),
+        ("nemotron", Entry(f"handy-computer/{_NEMOTRON}-gguf", "618 M", "English")),
     ]
 )
+
+ALIASES = {_NEMOTRON: "nemotron"}

@@ -9,6 +9,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
 from stapes.errors import HubError, ModelError, first_line
+from stapes.formats.presets import PRESETS, Preset
 from stapes.formats.whisper_safetensors import (
     SETTINGS_FILES,
     WEIGHTS_FILE,
@@ -19,23 +20,41 @@ from stapes.formats.whisper_safetensors import (
 _TIMEOUT_SECONDS = 30
 
 
-def download_folder(repository: str) -> Path:
-    """The folder, in the hub client's own cache, that holds a repository's safetensors model."""
+def download(repository: str, preset: Preset) -> Path:
+    """A repository's model, in the hub client's own cache: a GGUF or .nemo file, or a folder.
+
+    Among GGUF files it takes the one in `preset`, and failing that the finest.
+    """
     if folder := _already_downloaded(repository):
         return folder
     with _explained(repository):
         present = _list_files(repository)
-        if "config.json" not in present or {WEIGHTS_FILE, WEIGHTS_INDEX}.isdisjoint(present):
-            raise ModelError(
-                f"The repository {repository} holds no model in safetensors. "
-                "`stapes models` lists some that do."
-            )
-        settings = [hf_hub_download(repository, name) for name in SETTINGS_FILES if name in present]
-        shards = [WEIGHTS_FILE]
-        if WEIGHTS_FILE not in present:
-            shards = shard_names(Path(hf_hub_download(repository, WEIGHTS_INDEX)))
-        for name in shards:
-            hf_hub_download(repository, name)
+        # A repository may hold the same model in several forms, and other programs' GGUF files.
+        endings = [".nemo"]
+        if WEIGHTS_FILE not in present and WEIGHTS_INDEX not in present:
+            endings += [*(f"{name.lower()}.gguf" for name in (preset.name, *PRESETS)), ".gguf"]
+        for ending in endings:
+            if names := [name for name in present if _is_file_of(name.lower(), ending)]:
+                return Path(hf_hub_download(repository, min(names)))
+        return _download_folder(repository, present)
+
+
+def _is_file_of(name: str, ending: str) -> bool:
+    return name.endswith(ending) and not name.endswith("bf16.gguf")
+
+
+def _download_folder(repository: str, present: list[str]) -> Path:
+    if "config.json" not in present or {WEIGHTS_FILE, WEIGHTS_INDEX}.isdisjoint(present):
+        raise ModelError(
+            f"The repository {repository} holds no model in GGUF, .nemo or safetensors. "
+            "`stapes models` lists some that do."
+        )
+    settings = [hf_hub_download(repository, name) for name in SETTINGS_FILES if name in present]
+    shards = [WEIGHTS_FILE]
+    if WEIGHTS_FILE not in present:
+        shards = shard_names(Path(hf_hub_download(repository, WEIGHTS_INDEX)))
+    for name in shards:
+        hf_hub_download(repository, name)
     return Path(settings[0]).parent
 
 
@@ -49,7 +68,11 @@ def _already_downloaded(repository: str) -> Path | None:
     needed = ("config.json", "generation_config.json", "tokenizer.json", WEIGHTS_FILE)
     with _explained(repository):
         paths = [try_to_load_from_cache(repository, name) for name in needed]
-    return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
+    if not all(isinstance(path, str) for path in paths):
+        return None
+    folder = Path(str(paths[0])).parent
+    # transformers may have fetched another family's safetensors, beside its .nemo file.
+    return folder if b'"whisper"' in (folder / "config.json").read_bytes() else None
 
 
 @contextmanager

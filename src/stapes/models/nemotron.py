@@ -44,7 +44,8 @@ class Nemotron:
 
     def emphasize(self, samples: Floats, previous: float = 0.0) -> Floats:
         before = np.insert(samples, 0, previous)[:-1]
-        return np.subtract(samples, self.settings.pre_emphasis * before, dtype=np.float32)
+        emphasized: Floats = samples - self.settings.pre_emphasis * before
+        return emphasized
 
     def log_mel(self, emphasized: Floats, frames: int) -> Floats:
         """[frames, bands]. The samples start half a window before the first frame."""

@@ -11,16 +11,21 @@ import re
 from pathlib import Path
 
 from stapes.errors import ModelError, OptionError, first_line
+from stapes.files import link_or_copy
 from stapes.formats.checkpoint import Checkpoint
 from stapes.formats.gguf import GgufFile
 from stapes.formats.presets import Preset, find_preset
-from stapes.models.catalogue import CATALOGUE
+from stapes.models.catalogue import ALIASES, CATALOGUE
+from stapes.models.nemotron_settings import NemotronSettings
 
 log = logging.getLogger("stapes")
 
 ModelName = str | os.PathLike[str]
 
-_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.gguf)(?<!\.cact)(?<!\.safetensors)", re.ASCII)
+_REPOSITORY = re.compile(
+    r"\w[\w.-]*/\w[\w.-]*(?<!\.gguf)(?<!\.cact)(?<!\.nemo)(?<!\.safetensors)", re.ASCII
+)
+_NEMO_SUFFIXES = (".nemo", ".tar", ".gz", ".tgz")  # browsers and archivers add the last three
 
 
 def cache_folder() -> Path:
@@ -49,8 +54,8 @@ def find_source(name: ModelName) -> str | Path:
     """A hub repository, as a string, or the path of an existing file or folder."""
     if not isinstance(name, str | os.PathLike):
         raise OptionError(f"A model is a name or a path, not {type(name).__name__}.")
-    if isinstance(name, str) and name.lower() in CATALOGUE:
-        return CATALOGUE[name.lower()].repository
+    if isinstance(name, str) and (entry := CATALOGUE.get(ALIASES.get(name.lower(), name.lower()))):
+        return entry.repository
     if os.path.exists(expanded := os.path.expanduser(name)):
         path = Path(expanded)
         return path.parent if path.suffix == ".safetensors" else path
@@ -65,36 +70,52 @@ def find_source(name: ModelName) -> str | Path:
     raise ModelError(f"There is no model or file called {os.fspath(name)!r}. {hint}")
 
 
-def open_source(source: str | Path) -> Checkpoint:
-    if isinstance(source, str):
-        from stapes.models.hub import download_folder
-
-        source = download_folder(source)
+def open_source(source: Path) -> Checkpoint:
     if source.is_dir():
         from stapes.formats.whisper_safetensors import WhisperFolder
 
         return WhisperFolder(source)
+    if source.suffix.lower() in _NEMO_SUFFIXES:
+        from stapes.formats.nemo import NemoArchive
+
+        return NemoArchive(source)
     return GgufFile(source)
 
 
 def convert(source: str | Path, preset: Preset, path: Path) -> None:
     from stapes.formats.gguf_writer import write_gguf
 
-    if isinstance(source, Path) and os.path.exists(path) and path.samefile(source):
+    source = _local(source, preset)
+    if os.path.exists(path) and path.samefile(source):
         raise OptionError(f"Writing {path} would destroy the source. Choose another name.")
     with open_source(source) as checkpoint:
+        if checkpoint.setting("general.architecture", str) == "parakeet":
+            NemotronSettings.read(checkpoint)  # refuse a variant before the work, not after it
         write_gguf(checkpoint, preset, path)
+
+
+def _local(source: str | Path, preset: Preset) -> Path:
+    if isinstance(source, Path):
+        return source
+    from stapes.models.hub import download
+
+    return download(source, preset)
+
+
+def _runs_as_it_is(source: Path, preset: Preset | None) -> bool:
+    if source.is_dir() or source.suffix.lower() in _NEMO_SUFFIXES:
+        return False
+    if preset is None:
+        return True
+    with GgufFile(source) as file:
+        return file.setting("general.file_type", int, -1) == preset.file_type
 
 
 def fetch(name: ModelName, quant: str | None = None) -> Path:
     """The file to run. Without `quant`, a GGUF file is run as it is and anything else as Q8_0."""
     source, preset = find_source(name), find_preset(quant)
-    if isinstance(source, Path) and not source.is_dir():
-        if quant is None:
-            return source
-        with GgufFile(source) as file:
-            if file.setting("general.file_type", int, -1) == preset.file_type:
-                return source
+    if isinstance(source, Path) and _runs_as_it_is(source, None if quant is None else preset):
+        return source
     try:
         if not (path := cached_path(source, preset)).exists():
             _fill_cache(source, preset, path)
@@ -116,5 +137,8 @@ def _fill_cache(source: str | Path, preset: Preset, path: Path) -> None:
         for other in path.parent.glob("*.partial"):
             if other.name.startswith(path.name):
                 other.unlink()  # left by a process that was killed
-        convert(source, preset, path)
-        log.info("Converted %s to %s, and kept it in the cache.", source, preset.name)
+        if _runs_as_it_is(local := _local(source, preset), preset):
+            link_or_copy(local, path)
+        else:
+            convert(local, preset, path)
+            log.info("Converted %s to %s, and kept it in the cache.", source, preset.name)

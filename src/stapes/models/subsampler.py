@@ -41,7 +41,7 @@ class Subsampler:
     ) -> None:
         self._padding, channels = padding, stages[0].filters.taps.width
         ops = Ops("stem")
-        x = ops.input("mel", bands)
+        x = ops.label("enc.mel.in", ops.input("mel", bands))
         for stage in stages:
             x = ops.convolve_halving(
                 x,

@@ -150,7 +150,7 @@ class Whisper:
         self._mel = MelPower(executor, weights.floats("frontend.window", FFT_SIZE), filters)
 
         ops = Ops("encoder")
-        mel = ops.input(2 * self.audio.positions, bands)
+        mel = ops.label("enc.mel.in", ops.input(2 * self.audio.positions, bands))
         encoded = _load_encoder(weights, self.audio, bands)(ops, mel)
         decoder = _load_decoder(weights, self.text, self.tokens.count)
         listen = decoder.listen(encoded)

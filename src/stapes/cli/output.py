@@ -1,0 +1,138 @@
+"""How `stapes transcribe` shows a result, and where it writes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from stapes.cli.common import printable
+from stapes.errors import OptionError, first_line
+from stapes.transcription.results import Transcript
+from stapes.transcription.subtitles import to_srt, to_vtt
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SRT = "srt"
+    VTT = "vtt"
+
+
+class Timestamps(StrEnum):
+    AUTO = "auto"
+    NONE = "none"
+    SEGMENT = "segment"
+    WORD = "word"
+    TOKEN = "token"
+
+
+SUBTITLES = {Format.SRT: to_srt, Format.VTT: to_vtt}
+SUFFIXES = {".json": Format.JSON, ".jsonl": Format.JSON, ".srt": Format.SRT, ".vtt": Format.VTT}
+
+
+@dataclass(frozen=True)
+class Renderer:
+    format: Format
+    timestamps: Timestamps
+    labelled: bool  # whether text names its file
+
+    @property
+    def is_bare_text(self) -> bool:
+        untimed = self.timestamps in (Timestamps.AUTO, Timestamps.NONE)
+        return self.format == Format.TEXT and untimed and not self.labelled
+
+    def header(self, load_ms: float) -> str:
+        return ""
+
+    def failure(self, name: str, message: str) -> str:
+        return _json_line({"file": name, "error": message}) if self.format == Format.JSON else ""
+
+    def result(self, name: str, transcript: Transcript) -> str:
+        if self.format in SUBTITLES:
+            return SUBTITLES[self.format](transcript.segments)
+        if self.format == Format.TEXT:
+            label = f"{printable(name)}: " if self.labelled else ""
+            spans = _spans(transcript).get(self.timestamps, [])
+            times = (f"[{start:8.2f} {end:8.2f}] {printable(text)}\n" for start, end, text in spans)
+            return f"{label}{transcript.text}\n{''.join(times)}"
+        record = {"file": name} | {key: transcript[key] for key in ("text", "language", "duration")}
+        record |= {key: [x.to_dict() for x in transcript[key]] for key in self._lists()}
+        speeds = {key: round(transcript[key], 1) for key in ("ttft_ms", "decode_tps")}
+        return _json_line(record | speeds)
+
+    def _lists(self) -> list[str]:
+        finer = {Timestamps.WORD: ["words"], Timestamps.TOKEN: ["words", "tokens"]}
+        return ["segments", *finer.get(self.timestamps, [])]
+
+
+class BatchRenderer(Renderer):
+    """The lines of transcribe.cpp's --batch-jsonl, which its drivers read."""
+
+    def header(self, load_ms: float) -> str:
+        return _json_line({"type": "batch_header", "load_ms": round(load_ms, 1)})
+
+    def failure(self, name: str, message: str) -> str:
+        return _json_line({"file": name, "text": "", "error": message})
+
+    def result(self, name: str, transcript: Transcript) -> str:
+        record: dict[str, object] = {"file": name, "text": transcript.text}
+        for key in self._lists() if self.timestamps != Timestamps.NONE else []:
+            record[key] = [
+                {"t0_ms": round(1000 * start), "t1_ms": round(1000 * end), "text": text}
+                for start, end, text in _spans(transcript)[Timestamps(key[:-1])]
+            ]
+        return _json_line(
+            record | {k: round(x, 1) for k, x in transcript.timings.to_dict().items()}
+        )
+
+
+def _spans(transcript: Transcript) -> dict[Timestamps, list[tuple[float, float, str]]]:
+    return {
+        Timestamps.SEGMENT: [(s.start, s.end, s.text) for s in transcript.segments],
+        Timestamps.WORD: [(w.start, w.end, w.word) for w in transcript.words],
+        Timestamps.TOKEN: [(t.start or 0, t.end or 0, t.text) for t in transcript.tokens],
+    }
+
+
+def _json_line(record: dict[str, object]) -> str:
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def check_output(output: Path, inputs: list[str]) -> None:
+    """Refuse before the work, not after it."""
+    if os.path.isdir(output) or not os.path.isdir(output.parent):
+        raise OptionError(f"Cannot write {output}: give a file in a folder that exists.")
+    for name in filter(os.path.isfile, inputs):
+        if os.path.isfile(output) and output.samefile(name):
+            raise OptionError(f"Writing {output} would destroy an input. Choose another name.")
+
+
+@contextmanager
+def writer(output: Path | None) -> Iterator[Callable[[str], None]]:
+    """Writes each result at once. A file is not touched until there is something to put in it."""
+    stream = None if output else sys.stdout
+
+    def write(text: str) -> None:
+        nonlocal stream
+        if output and not stream:
+            stream = opened.enter_context(
+                output.open("w", encoding="utf-8", errors="backslashreplace")
+            )
+        print(text, end="", file=stream, flush=True)
+
+    try:
+        with ExitStack() as opened:
+            yield write
+    except BrokenPipeError:
+        raise  # the reader has had enough, and Typer exits quietly
+    except OSError as error:
+        raise OptionError(
+            f"Cannot write {output or 'the output'}: {first_line(error)}. "
+            "Check the folder and its free space."
+        ) from error

@@ -1,0 +1,124 @@
+"""Checks Nemotron against the tensors that transcribe.cpp writes to TRANSCRIBE_DUMP_DIR.
+
+transcribe.cpp departs from the model in two ways, which are repeated here so that only faults
+show: it hears one more mel frame, of zeros; and at a lookahead of 0 it pads the mel before the
+second frame, where the model pads each convolution.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from stapes.audio.mel import HOP
+from stapes.engine.executor import Executor
+from stapes.engine.storage import Array, Floats
+from stapes.engine.tracing import TracingExecutor
+from stapes.errors import AudioError, OptionError, first_line
+from stapes.evaluate.validate import Comparison
+from stapes.models.nemotron import Nemotron, distance_vectors
+from stapes.models.nemotron_settings import WINDOW
+from stapes.models.subsampler import FACTOR
+from stapes.transcription.families import open_transcriber
+from stapes.transcription.nemotron import NemotronTranscriber
+
+DUMPS_LIMIT = 1e-2  # the least relative limit: transcribe.cpp rounds to float16 even in F32
+
+_HISTORY = 9  # mel frames that transcribe.cpp puts before each later chunk
+_CACHE = re.compile(r"stream\.chunk\.0\.cache_lc_out_(\d+)")
+
+
+def against_dumps(path: Path, executor: Executor, samples: Floats, folder: Path) -> Comparison:
+    """A folder of streaming dumps is recognised, and its lookahead read off its first chunk."""
+    dumps = _read_dumps(folder)
+    tracer = TracingExecutor(executor, lambda name: True)
+    transcriber = open_transcriber(path, tracer)
+    if not isinstance(transcriber, NemotronTranscriber):
+        raise OptionError("Only Nemotron can be checked against dumps. Leave --dumps out.")
+    if len(samples) < FACTOR * HOP:
+        raise AudioError("The recording is too short. Give the one that made the dumps.")
+    model, first = transcriber.model, dumps.get("stream.chunk.0.enc_out")
+    asked = None if first is None else first.size // model.settings.width - 1
+    mel = _encode(model, samples, lookahead := transcriber.lookahead(asked))
+    trace = {name: arrays[0] for name, arrays in tracer.trace.items()}
+    if first is None:
+        ours = _offline(model, mel, trace)
+    else:
+        layers = [int(found[1]) for name in dumps if (found := _CACHE.fullmatch(name))]
+        ours = _streamed(model, mel, trace, lookahead + 1, layers)
+    pairs = [(name, array, dumps[name]) for name, array in ours if name in dumps]
+    if not pairs:
+        raise OptionError(f"{folder} holds no dumps of Nemotron. Check TRANSCRIBE_DUMP_DIR.")
+    return Comparison(pairs, {})
+
+
+def _read_dumps(folder: Path) -> dict[str, Array]:
+    dumps, file = {}, folder
+    try:
+        for file in sorted(folder.iterdir()):
+            if file.suffix == ".f32":
+                shape = json.loads(file.with_suffix(".json").read_bytes())["shape"]
+                dumps[file.stem] = np.fromfile(file, "<f4").reshape(shape)
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+        raise OptionError(
+            f"Cannot read the dumps at {file}: {first_line(error)}. "
+            "Give the folder that TRANSCRIBE_DUMP_DIR named."
+        ) from error
+    return dumps
+
+
+def _encode(model: Nemotron, samples: Floats, lookahead: int) -> Floats:
+    """Run the encoder and the joint's first step, for the trace. Returns the mel."""
+    mel = model.log_mel(np.pad(model.emphasize(samples), (WINDOW // 2, 0)), len(samples) // HOP)
+    mel = np.pad(mel, [(0, 1), (0, 0)])
+    features = _subsample(model, mel)
+    if lookahead == 0:
+        features[1] = _subsample(model, np.pad(mel[:_HISTORY], [(FACTOR, 0), (0, 0)]))[2]
+    _, projected = model.encode(features, model.new_state(lookahead))
+    model.head.join(projected[:1], model.head.start[0])
+    return mel
+
+
+def _subsample(model: Nemotron, mel: Floats) -> Floats:
+    frames = range(model.subsampler.frames(len(mel)))
+    padded = np.pad(mel, [(-model.subsampler.reads(frames).start, FACTOR), (0, 0)])
+    return model.subsampler(padded, frames, len(mel))
+
+
+def _offline(model: Nemotron, mel: Floats, trace: dict[str, Array]) -> Iterator[tuple[str, Array]]:
+    size, frames = model.settings, len(trace["enc.final"])
+    yield "enc.mel.in", mel.T
+    yield "enc.pos_emb", distance_vectors(range(frames - 1, -frames, -1), size.width)
+    yield "enc.pre_encode.out", trace["enc.pre_encode.out"] / size.width ** (size.xscaling / 2)
+    yield from ((name, x) for name, x in trace.items() if name.startswith(("enc.b", "enc.final")))
+    yield "dec.enc_out", trace["enc.final"]
+    yield from (
+        (f"{name}.0", x) for name, x in trace.items() if name.startswith(("dec.e", "dec.l"))
+    )
+    yield "dec.joint.0", trace["dec.joint"] - np.logaddexp.reduce(trace["dec.joint"], 1)
+
+
+def _streamed(
+    model: Nemotron, mel: Floats, trace: dict[str, Array], chunk: int, layers: list[int]
+) -> Iterator[tuple[str, Array]]:
+    past, taps, encoded = model.settings.past_frames, model.settings.taps, trace["enc.final"]
+
+    def latest(x: Array, end: int, count: int) -> Array:
+        kept = x[max(end - count, 0) : end]
+        return np.pad(kept, [(count - len(kept), 0), (0, 0)])
+
+    for k, start in enumerate(range(0, len(encoded), chunk)):
+        name, end = f"stream.chunk.{k}", min(start + chunk, len(encoded))
+        new, heard = FACTOR * (start - 1) + 1, min(FACTOR * (end - 1) + 1, len(mel))
+        yield f"{name}.mel_in", latest(mel, heard, heard - new + _HISTORY if k else heard).T
+        yield f"{name}.enc_out", encoded[start:end]
+        yield f"{name}.channel_len", np.array(min(end, past))
+        for layer in (n for n in layers if n < model.settings.layers):
+            for side, frame in (("in", start), ("out", end)):
+                attended, gated = (trace[f"enc.block.{layer}.{x}.in"] for x in ("attn", "conv"))
+                yield f"{name}.cache_lc_{side}_{layer}", latest(attended, frame, past)
+                yield f"{name}.cache_lt_{side}_{layer}", latest(gated, frame, taps - 1).T

@@ -1,0 +1,37 @@
+"""Runs a few ops on an executor, and on the reference."""
+
+import numpy as np
+import pytest
+
+from stapes.engine.ops import Ops
+from stapes.engine.reference import ReferenceExecutor
+from stapes.engine.storage import DType
+
+
+def each(name, values):
+    return pytest.mark.parametrize(name, values, ids=lambda x: getattr(x, "name", None))
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def run(executor, build, *arrays):
+    """Run build(ops, executor, *inputs), and return its outputs and the inputs as it left them."""
+    ops, arrays = Ops("test"), [array.copy() for array in arrays]
+    # An input of one row is a constant of the program's shape; other row counts come at run time.
+    types = {np.dtype(np.float32): DType.F32, np.dtype(np.int32): DType.I32}
+    inputs = [
+        ops.input(1 if len(x) == 1 else f"n{len(x)}", x.shape[1], types[x.dtype]) for x in arrays
+    ]
+    outputs = build(ops, executor, *inputs)
+    program = ops.finish(*(outputs if isinstance(outputs, tuple) else [outputs]))
+    return [*executor.compile(program)(*arrays), *arrays]
+
+
+def both(executor, build, *arrays):
+    return run(executor, build, *arrays)[0], run(ReferenceExecutor(), build, *arrays)[0]
+
+
+def relative_error(got, expected):
+    return np.linalg.norm(got - expected) / np.linalg.norm(expected)
