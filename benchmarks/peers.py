@@ -1,7 +1,8 @@
-"""Each engine behind one interface: load(model, threads) gives transcribe(audio, beams) -> text.
+"""Each engine behind one interface: load(model, threads) gives answer(audio, request) -> text.
 
-Run as a script, it serves one engine to speed.py: it loads the model, then transcribes once for
-each beam size on standard input. It imports nothing that the engine itself would not.
+Run as a script, it serves one engine to racing.py: it loads the model, then answers each request on
+standard input. A request is a beam size for Whisper, and for Nemotron a lookahead, "offline" or
+"load". It imports nothing that the engine itself would not.
 """
 
 import sys
@@ -12,7 +13,7 @@ def load_stapes(model, threads):
     import stapes
 
     loaded = stapes.load(model, threads=threads)
-    return lambda audio, beams: loaded.transcribe(audio, "en", beam_size=beams).text
+    return lambda audio, beams: loaded.transcribe(audio, "en", beam_size=int(beams)).text
 
 
 def load_faster_whisper(model, threads):
@@ -22,7 +23,7 @@ def load_faster_whisper(model, threads):
 
     def transcribe(audio, beams):
         # Timestamps are off, as they are in stapes for one window, so both write the same tokens.
-        options = {"language": "en", "beam_size": beams, "without_timestamps": True}
+        options = {"language": "en", "beam_size": int(beams), "without_timestamps": True}
         return "".join(segment.text for segment in loaded.transcribe(audio, **options)[0])
 
     return transcribe
@@ -37,6 +38,64 @@ def load_transcribe_cpp(model, threads):
     return lambda audio, _: session.run(read_all(audio), language="en", timestamps="none").text
 
 
+def feeds(audio):
+    """80 ms at a time, as from a microphone, so that no engine ever has two chunks waiting."""
+    samples = read_wav(audio)
+    return (samples[start : start + 1280] for start in range(0, len(samples), 1280))
+
+
+def read_wav(audio):
+    import wave
+
+    import numpy as np
+
+    with wave.open(audio) as file:
+        if file.getparams()[:3] != (1, 2, 16000):
+            sys.exit(f"{audio} is not 16 kHz, 16-bit mono.")
+        return np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32768)
+
+
+def load_stapes_nemotron(model, threads):
+    import stapes
+
+    loaded = stapes.load(model, threads=threads)
+
+    def answer(audio, request):
+        if request == "load":
+            return repr(stapes.load(model, threads=threads))
+        if request == "offline":
+            return loaded.transcribe(read_wav(audio)).text
+        stream = loaded.stream(int(request))
+        for samples in feeds(audio):
+            stream.feed(samples)
+        return stream.finish().text
+
+    return answer
+
+
+def load_transcribe_cpp_nemotron(model, threads):
+    from transcribe_cpp import Model, ParakeetStreamOptions
+
+    session = Model(model, backend="cpu").session(n_threads=threads)
+
+    def answer(audio, request):
+        if request == "load":
+            return repr(Model(model, backend="cpu").session(n_threads=threads))
+        if request == "offline":
+            return session.run(read_wav(audio)).text
+        with session.stream(family=ParakeetStreamOptions(att_context_right=int(request))) as stream:
+            for samples in feeds(audio):
+                stream.feed(samples)
+            stream.finalize()
+            return stream.snapshot().text
+
+    return answer
+
+
+NEMOTRON_LOADERS = {
+    "stapes": load_stapes_nemotron,
+    "transcribe.cpp": load_transcribe_cpp_nemotron,
+}
 LOADERS = {
     "stapes": load_stapes,
     "faster-whisper": load_faster_whisper,
@@ -57,9 +116,10 @@ def convert_for_faster_whisper(name, scratch):
 
 
 if __name__ == "__main__":
-    engine, model, threads, audio = sys.argv[1:]
-    transcribe = LOADERS[engine](model, int(threads))
+    family, engine, model, threads, audio = sys.argv[1:]
+    loaders = {"whisper": LOADERS, "nemotron": NEMOTRON_LOADERS}[family]
+    answer = loaders[engine](model, int(threads))
     for line in sys.stdin:
         start = time.perf_counter()
-        text = transcribe(audio, int(line))
+        text = answer(audio, line.strip())
         print(time.perf_counter() - start, *text.split(), flush=True)

@@ -49,30 +49,53 @@ struct Operand<Format, true> {
 
     const Quantized* q = static_cast<const Quantized*>(scratch) + b * rows;
     float* row = out;
-    for (const Quantized* end = q + rows; q < end; ++q, row += out_stride)
-      add_row<First>(w, q, row);
+    const Quantized* end = q + rows;
+    for (; end - q >= kDotRows; q += kDotRows, row += kDotRows * out_stride)
+      add_rows<First, kDotRows>(w, q, row, out_stride);
+    if constexpr (kDotRows > 1) {
+      for (; q < end; ++q, row += out_stride) add_rows<First, 1>(w, q, row, 0);
+    }
     for (; next->block == int(b); ++next)
-      add_row<false>(w, &next->values, out + next->row * out_stride);
+      add_rows<false, 1>(w, &next->values, out + next->row * out_stride, 0);
     return next;
   }
 
-  template <bool First>
-  static STAPES_INLINE void add_row(const Unpacked* w, const Quantized* q, float* out) {
-    F32 sums[kIntVectors];
+  template <bool First, int Rows>
+  static STAPES_INLINE void add_rows(const Unpacked* w, const Quantized* q, float* out,
+                                     size_t out_stride) {
+    constexpr int kSums = Rows * kIntVectors, kRun = kSteps / Format::kScales;
+    constexpr int kAtOnce = Rows > 1 ? 1 : kRun;
+    F32 products[kSums];
     STAPES_UNROLL
-    for (int v = 0; v < kIntVectors; ++v) {
-      constexpr int kRun = kSteps / Format::kScales;
-      F32 product =
-          to_float(dot<kRun>(splat_int(q->starts[0]), w[v].codes, q->codes)) * w[v].scales[0];
-      if constexpr (Format::kScales == 2) {
-        const I32 rest = dot<kRun>(splat_int(q->starts[1]), w[v].codes + kRun, q->codes + 4 * kRun);
-        product = mul_add(to_float(rest), w[v].scales[1], product);
+    for (int k = 0; k < Format::kScales; ++k) {
+      I32 dots[kSums];
+      STAPES_UNROLL
+      for (int t = 0; t < kSums; ++t) dots[t] = splat_int(q[t / kIntVectors].starts[k]);
+      STAPES_UNROLL
+      for (int s = k * kRun; s < (k + 1) * kRun; s += kAtOnce) {
+        STAPES_UNROLL
+        for (int t = 0; t < kSums; ++t) {
+          dots[t] =
+              dot<kAtOnce>(dots[t], w[t % kIntVectors].codes + s, q[t / kIntVectors].codes + 4 * s);
+        }
       }
-      sums[v] = mul_add(product, splat(q->scale), First ? splat(0) : load(out + v * kLanes));
-      if constexpr (Format::kOffset) sums[v] = mul_add(w[v].offset, splat(q->sum), sums[v]);
+      STAPES_UNROLL
+      for (int t = 0; t < kSums; ++t) {
+        const F32 whole = to_float(dots[t]), scale = w[t % kIntVectors].scales[k];
+        products[t] = k ? mul_add(whole, scale, products[t]) : whole * scale;
+      }
     }
     STAPES_UNROLL
-    for (int v = 0; v < kIntVectors; ++v) store(out + v * kLanes, sums[v]);
+    for (int r = 0; r < Rows; ++r, out += out_stride) {
+      const F32 scale = splat(q[r].scale), sum = splat(Format::kOffset ? q[r].sum : 0);
+      STAPES_UNROLL
+      for (int v = 0; v < kIntVectors; ++v) {
+        F32 y = mul_add(products[r * kIntVectors + v], scale,
+                        First ? splat(0) : load(out + v * kLanes));
+        if constexpr (Format::kOffset) y = mul_add(w[v].offset, sum, y);
+        store(out + v * kLanes, y);
+      }
+    }
   }
 
   const float* x;

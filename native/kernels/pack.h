@@ -5,6 +5,9 @@
 
 namespace {
 
+// A scale is raised by these, so that storing it in half precision neither shrinks nor zeroes it.
+constexpr float kHalfStepUp = 1 + 0x1p-11f, kLeastHalf = 0x1p-24f;
+
 // Byte `index` of each lane, as a signed number.
 STAPES_INLINE F32 byte_of(I32 codes, int index) {
   return to_float(codes << (24 - 8 * index) >> 24);
@@ -43,8 +46,7 @@ inline void encode(Q8::Group& group, const float* tile) {
     }
     F32 scale = peak * splat(1.0f / 127);
     if constexpr (kNarrowSums) scale = larger(scale, narrow_excess(values));
-    // Raised by one step of half precision, so that storing it neither shrinks nor zeroes it.
-    store(group.scale + lane, mul_add(scale, splat(1 + 0x1p-11f), splat(0x1p-24f)));
+    store(group.scale + lane, mul_add(scale, splat(kHalfStepUp), splat(kLeastHalf)));
     store_codes(group, lane, values, splat(1) / load(group.scale + lane));
   }
 }
@@ -176,29 +178,55 @@ inline void adapt(Q8::Group& group) {
 template <class Group>
 void adapt(Group&) {}
 
-// (packed, stored): the same matrix and type on both sides.
-inline void pack(const Call& call) {
+// A block of half-precision weights, to be packed as Q8_0.
+struct HalfBlock {
+  void place(Q8::Group& group, int lane) const {
+    uint16_t halves[kBlock], scale[kLanes];
+    memcpy(halves, bytes, sizeof halves);
+    F32 peak = splat(0);
+    for (int i = 0; i < kBlock; i += kLanes) peak = larger(peak, magnitude(load(halves + i)));
+    store(scale, splat(reduce_max(peak) * kHalfStepUp / 127 + kLeastHalf));
+    const F32 factor = splat(1) / load(scale);
+    I32 codes[kBlock / kLanes];
+    for (int i = 0; i < kBlock; i += kLanes)
+      codes[i / kLanes] = to_nearest(load(halves + i) * factor);
+    Stored<Q8> block;
+    memcpy(block.scale, scale, sizeof block.scale);
+    store_block(reinterpret_cast<int8_t*>(block.codes), codes);
+    block.place(group, lane);
+  }
+
+  uint8_t bytes[2 * kBlock];
+};
+
+template <class Format, class Source>
+void pack_from(const Call& call) {
   const stapes_buffer &packed = call.buffers[0], &stored = call.buffers[1];
-  with_format(stored.type, [&](auto format) {
-    using Format = decltype(format);
-    const size_t groups = groups_in<Format>(stored.width);
-    parallel(call, ceil_div(stored.rows, Format::kPanel), [&](int index, int) {
-      const int first = index * Format::kPanel,
-                lanes = smaller(Format::kPanel, stored.rows - first);
-      const auto* source = static_cast<const Stored<Format>*>(stored.data) + first * groups;
-      auto* panel = panel_at<Format>(packed.data, first, stored.width);
-      if (lanes < Format::kPanel) memset(panel, 0, groups * sizeof *panel);
-      constexpr size_t kTogether =
-          ceil_div(kBlock, Format::kDepth);  // use whole cache lines of a row
-      for (size_t start = 0; start < groups; start += kTogether) {
-        const size_t end = start + kTogether < groups ? start + kTogether : groups;
-        for (int lane = 0; lane < lanes; ++lane) {
-          for (size_t g = start; g < end; ++g) source[lane * groups + g].place(panel[g], lane);
-        }
-        for (size_t g = start; g < end; ++g) adapt(panel[g]);
+  const size_t groups = groups_in<Format>(stored.width);
+  parallel(call, ceil_div(stored.rows, Format::kPanel), [&](int index, int) {
+    const int first = index * Format::kPanel, lanes = smaller(Format::kPanel, stored.rows - first);
+    const Source* source = static_cast<const Source*>(stored.data) + first * groups;
+    auto* panel = panel_at<Format>(packed.data, first, stored.width);
+    if (lanes < Format::kPanel) memset(panel, 0, groups * sizeof *panel);
+    constexpr size_t kTogether = ceil_div(kBlock, Format::kDepth);  // whole cache lines of a row
+    for (size_t start = 0; start < groups; start += kTogether) {
+      const size_t end = start + kTogether < groups ? start + kTogether : groups;
+      // The next panel's rows, in order: the hardware cannot follow this one's many short ones.
+      prefetch_bytes(source, (groups + start) * Format::kPanel * sizeof(Source),
+                     kTogether * Format::kPanel * sizeof(Source));
+      for (int lane = 0; lane < lanes; ++lane) {
+        for (size_t g = start; g < end; ++g) source[lane * groups + g].place(panel[g], lane);
       }
-    });
+      for (size_t g = start; g < end; ++g) adapt(panel[g]);
+    }
   });
+}
+
+// (packed, stored): the same matrix, and the same type or else F16 made Q8_0.
+inline void pack(const Call& call) {
+  if (call.buffers[0].type != call.buffers[1].type) return pack_from<Q8, HalfBlock>(call);
+  with_format(call.buffers[1].type,
+              [&](auto format) { pack_from<decltype(format), Stored<decltype(format)>>(call); });
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "functions.h"
+#include "quantize.h"
 
 namespace {
 
@@ -61,6 +62,27 @@ struct Frames {
   int length;
 };
 
+// Queries of one chunk go together, so that they share each row that is read.
+constexpr int kQueries = 4, kRowsAtOnce = kLanes / kQueries;
+
+// products[i][n] = queries[n] . rows[i], for `count` rounded up to whole steps.
+inline void multiply_rows(const float* queries, const float* const* rows, int count, int size,
+                          float* products) {
+  for (int first = 0; first < count; first += kRowsAtOnce) {
+    F32 sums[kLanes];
+    STAPES_UNROLL
+    for (int t = 0; t < kLanes; ++t) sums[t] = splat(0);
+    each_vector(size, [&](Span s) {
+      STAPES_UNROLL
+      for (int t = 0; t < kLanes; ++t) {
+        const F32 query = s.read(queries + t % kQueries * size);
+        sums[t] = mul_add(query, s.read(rows[first + t / kQueries]), sums[t]);
+      }
+    });
+    store(products + first * kQueries, fold<Add>(sums));
+  }
+}
+
 // (out, q, k, v, keys, values, distances, biases, runs), ints (heads, past, widest chunk), real
 // scale. Bound by the L2 cache, which holds one head's window while its queries pass.
 inline void attend_chunks(const Call& call) {
@@ -72,45 +94,68 @@ inline void attend_chunks(const Call& call) {
       values{call.buffers[3], call.buffers[5], past};
   const Runs runs(call.buffers[8], q.rows, keys.ring.rows / past, widest);
 
-  stapes::reserve_scratch(call.pool, (size_t{3} * size + past + widest) * sizeof(float));
+  const size_t most = round_up(past + widest + kQueries, kLanes);  // rows in a window
+  stapes::reserve_scratch(
+      call.pool, 3 * most * sizeof(float*) + kQueries * (2 * size + 3 * most) * sizeof(float));
   parallel(call, heads * q.rows, [&](int task, int thread) {
-    const int r = task % q.rows, column = task / q.rows * size;
-    const Place place = runs.place(r);
+    const int top = task % q.rows, column = task / q.rows * size;
+    const Place place = runs.place(top);
     const int chunk = place.run.chunk, own = place.frame / chunk * chunk;
+    if ((place.frame - own) % kQueries && top != place.top) return;  // an earlier row's task has it
     const int first = own - smaller(own, past / chunk * chunk),
-              count = smaller(own + chunk, place.run.position + place.run.rows) - first;
-    const auto distance = [&](int i) { return distances[place.frame - first - i + widest - 1]; };
+              end = smaller(own + chunk, place.run.position + place.run.rows), count = end - first,
+              queries = smaller(kQueries - (place.frame - own) % kQueries, end - place.frame);
 
-    float* for_key = reinterpret_cast<float*>(stapes::scratch(call.pool, thread));
-    float *for_distance = for_key + size, *mixed = for_distance + size, *weights = mixed + size;
-    each_vector(size, [&](Span s) {
-      s.write(for_key, s.read(q[r] + column) + s.read(biases[0] + column));
-      s.write(for_distance, s.read(q[r] + column) + s.read(biases[1] + column));
-      s.write(mixed, splat(0));
-    });
-    for (int i = 0; i < count; ++i) {
-      const float *key = keys.at(place, first + i) + column, *apart = distance(i) + column;
-      if (r == place.top) {  // the window is cold, and its rows are pages apart
-        const size_t row_bytes = q.width * sizeof(float), bytes = size * sizeof(float);
-        prefetch_bytes(key, 4 * row_bytes, bytes);
-        prefetch_bytes(apart, 0 - 4 * row_bytes, bytes);
-        prefetch_bytes(values.at(place, first + i) + column, 0, bytes);
-      }
-      F32 by_content = splat(0), by_distance = splat(0);
+    auto** key_rows = reinterpret_cast<const float**>(stapes::scratch(call.pool, thread));
+    const float **value_rows = key_rows + most, **distance_rows = value_rows + most;
+    float* shifted = reinterpret_cast<float*>(distance_rows + most);  // [2][kQueries][size]
+    float *by_content = shifted + 2 * kQueries * size, *by_distance = by_content + kQueries * most,
+          *weights = by_distance + kQueries * most;
+    const int farthest = place.frame + queries - 1 - first + widest - 1;
+    for (int i = 0; i < int(most); ++i) {
+      key_rows[i] = keys.at(place, first + smaller(i, count - 1)) + column;
+      value_rows[i] = values.at(place, first + smaller(i, count - 1)) + column;
+      distance_rows[i] = distances[farthest - smaller(i, count + queries - 2)] + column;
+    }
+    if (top == place.top) {  // the window is cold, and its rows are pages apart
+      for (size_t i = 0; i < 3 * most; ++i) prefetch_bytes(key_rows[i], 0, size * sizeof(float));
+    }
+    for (int n = 0; n < 2 * kQueries; ++n) {
+      const float* query = q[top + smaller(n % kQueries, queries - 1)] + column;
       each_vector(size, [&](Span s) {
-        by_content = mul_add(s.read(for_key), s.read(key), by_content);
-        by_distance = mul_add(s.read(for_distance), s.read(apart), by_distance);
+        s.write(shifted + n * size, s.read(query) + s.read(biases[n / kQueries] + column));
       });
-      weights[i] = reduce_sum(by_content + by_distance);
     }
-    const float factor = 1 / exponentiate(weights, count, call.real);
-    for (int i = 0; i < count; ++i) {
-      const float* value = values.at(place, first + i) + column;
-      const F32 weight = splat(weights[i] * factor);
-      each_vector(size,
-                  [&](Span s) { s.write(mixed, mul_add(weight, s.read(value), s.read(mixed))); });
+    multiply_rows(shifted, key_rows, count, size, by_content);
+    multiply_rows(shifted + kQueries * size, distance_rows, count + queries - 1, size, by_distance);
+
+    float totals[kQueries];
+    for (int n = 0; n < queries; ++n) {
+      for (int i = 0; i < count; ++i) {
+        weights[n * most + i] =
+            by_content[i * kQueries + n] + by_distance[(i + queries - 1 - n) * kQueries + n];
+      }
+      totals[n] = exponentiate(weights + n * most, count, call.real);
     }
-    memcpy(out[r] + column, mixed, size * sizeof(float));
+    each_vector(size, [&](Span s) {
+      F32 sums[kQueries];
+      const float* own_weights[kQueries];
+      STAPES_UNROLL
+      for (int n = 0; n < kQueries; ++n) {
+        sums[n] = splat(0);
+        own_weights[n] = weights + smaller(n, queries - 1) * most;
+      }
+      for (int i = 0; i < count; ++i) {
+        const F32 value = s.read(value_rows[i]);
+        STAPES_UNROLL
+        for (int n = 0; n < kQueries; ++n)
+          sums[n] = mul_add(splat(own_weights[n][i]), value, sums[n]);
+      }
+      STAPES_UNROLL
+      for (int n = 0; n < kQueries; ++n) {
+        if (n < queries) s.write(out[top + n] + column, sums[n] * splat(1 / totals[n]));
+      }
+    });
   });
   parallel_rows(call, q.rows, q.width, [&](int r) {
     keys.remember(runs.place(r));

@@ -71,6 +71,7 @@ STAPES_INLINE void store_block(int8_t* p, const I32* a) {
 }
 
 constexpr bool kNarrowSums = true;
+constexpr int kDotRows = 1;
 
 template <int Steps>
 STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {

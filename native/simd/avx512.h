@@ -78,6 +78,7 @@ STAPES_INLINE void store_block(int8_t* p, const I32* a) {
 #if defined(STAPES_AVX512VNNI)
 
 constexpr bool kNarrowSums = false;
+constexpr int kDotRows = 4;  // a tenth faster than 1 in `stapes bench`, on Zen 5
 
 template <int Steps>
 STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
@@ -92,6 +93,7 @@ STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
 #else
 
 constexpr bool kNarrowSums = true;
+constexpr int kDotRows = 1;
 
 template <int Steps>
 STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {

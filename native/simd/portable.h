@@ -6,6 +6,7 @@ namespace {
 
 constexpr int kLanes = 4, kIntVectors = 2, kFloatVectors = 2, kByteOffset = 0;
 constexpr bool kNarrowSums = false;
+constexpr int kDotRows = 1;
 
 struct F32 {
   float v[kLanes];

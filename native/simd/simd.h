@@ -5,6 +5,7 @@
 //   kFloatVectors   vectors of outputs in a float tile of 6 rows
 //   dot<Steps>      in each lane, start + the products of 4 * Steps weight bytes with as many
 //                   activations, which all lanes share
+//   kDotRows        rows whose `dot`s go step by step in turn, to hide the instruction's latency
 //   kByteOffset     the offset that full 8-bit weights carry: 128 where `dot` wants them unsigned
 //   kNarrowSums     whether `dot` adds in 16 bits, which limits its operands (see x86.h)
 #pragma once

@@ -19,7 +19,7 @@ namespace {
 using Bytes = std::vector<char>;
 
 struct Header {
-  int32_t rows, width, type, is_matrix, heads, key_size, value_size, given_bytes;
+  int32_t rows, width, type, stored_type, heads, key_size, value_size, given_bytes;
 };
 
 struct Job {
@@ -49,10 +49,10 @@ void run(stapes_engine* engine, const std::vector<stapes_instruction>& program,
 Bytes read_buffer(stapes_engine* engine, const Header& h) {
   Bytes given(h.given_bytes);
   read_bytes(given.data(), given.size());
-  if (h.is_matrix) {
+  if (h.stored_type >= 0) {  // a matrix
     Bytes packed(stapes_packed_size(engine, h.type, h.rows, h.width));
     const stapes_buffer both[] = {{packed.data(), h.rows, h.width, h.type},
-                                  {given.data(), h.rows, h.width, h.type}};
+                                  {given.data(), h.rows, h.width, h.stored_type}};
     run(engine, {{stapes_op_code(engine, "pack"), {0, 1, -1, -1, -1, -1, -1, -1, -1, -1}, {}, 0}},
         both);
     return packed;

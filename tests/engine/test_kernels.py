@@ -59,6 +59,17 @@ def test_sums_do_not_overflow_on_the_worst_operands(executor, dtype):
     assert_allclose(got, expected, rtol=0.03, atol=0.03)
 
 
+def test_half_precision_weights_can_be_rounded_to_bytes(executor):
+    def build(ops, executor, x):
+        matrix = executor.matrix(Stored.of(normal(45, 96) * sizes, DType.F16), compact=True)
+        assert matrix.dtype == DType.Q8_0 or executor.name == "reference"
+        return ops.linear(x, Linear(matrix))
+
+    sizes = np.geomspace(1e-3, 1e4, 45)[:, None]
+    got, expected = both(executor, build, normal(50, 96))
+    assert 1e-4 < relative_error(got / sizes.T, expected / sizes.T) < 0.015
+
+
 def test_an_outlier_coarsens_only_its_own_block(executor):
     matrix, x = normal(16, 128), normal(3, 128)
     matrix[:, :32], x[:, 5] = 0, 1e7

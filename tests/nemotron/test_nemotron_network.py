@@ -90,7 +90,8 @@ def test_tokens_and_frames_equal_those_of_transformers(variant, lookahead):
     for name, x in theirs.state_dict().items():
         ours = nemo_archive.renamed(name, nemo_archive.TO_NEMO, nemo_archive.NEMO_TO_GGUF)
         x[...] = 0 if "bias_hh" in name else torch.tensor(weights[ours])
-    mel = torch.tensor(reference.log_mel(jfk())).float()[None]
+    samples = np.tile(SPEECH, 2)  # on jfk.wav, two of these weights' logits tie to within 1e-4
+    mel = torch.tensor(reference.log_mel(samples)).float()[None]
     output = theirs.generate(
         input_features=mel,
         attention_mask=torch.ones(mel.shape[:2], dtype=torch.bool),
@@ -103,7 +104,7 @@ def test_tokens_and_frames_equal_those_of_transformers(variant, lookahead):
     frames = (durations.cumsum(0) - durations).tolist()
     expected = [pair for pair in zip(ids, frames, strict=True) if pair[0] != 1024]
     assert len(expected) > 20
-    assert timed(model.transcribe(jfk(), att_context_right=lookahead)) == expected
+    assert timed(model.transcribe(samples, att_context_right=lookahead)) == expected
 
 
 def test_the_encoder_is_close_to_transcribe_cpp_s(variant, tmp_path):

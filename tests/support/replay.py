@@ -13,6 +13,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 
+from stapes.engine.cpu import packed_type
 from stapes.engine.executor import Executor
 from stapes.engine.program import Matrix
 from stapes.engine.storage import NUMPY_TYPES
@@ -67,9 +68,12 @@ def can_run(command, isa):
 class ReplayExecutor(Executor):
     def __init__(self, command, isa, threads):
         self.command, self.name, self.threads = command, isa, threads
+        self._stored_types = {}
 
-    def matrix(self, stored):
-        return Matrix(*stored.shape, stored.dtype, stored.data)
+    def matrix(self, stored, compact=False):
+        matrix = Matrix(*stored.shape, packed_type(stored, compact), stored.data)
+        self._stored_types[matrix] = stored.dtype
+        return matrix
 
     def compile(self, program):
         return partial(self._run, program)
@@ -82,7 +86,8 @@ class ReplayExecutor(Executor):
             array = given.get(x, x.data)
             data = b"" if array is None else array.tobytes()
             heads = astuple(x.heads) if x.heads else (0, 0, 0)
-            header = x.count(counts), x.width, x.dtype, isinstance(x, Matrix), *heads, len(data)
+            stored_type = self._stored_types.get(x, -1)
+            header = x.count(counts), x.width, x.dtype, stored_type, *heads, len(data)
             request += [struct.pack("<8i", *header), data]
         request.append(struct.pack("<i", len(program.instructions)))
         for op in program.instructions:

@@ -64,18 +64,18 @@ class CpuExecutor(Executor):
         self._arena = Arena()
         self._workspaces: SimpleQueue[Bytes] = SimpleQueue()
 
-    def matrix(self, stored: Stored) -> Matrix:
-        return self._pack(stored, self._arena.take)
+    def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
+        return self._pack(stored, packed_type(stored, compact), self._arena.take)
 
     def multiply(self, x: Floats, stored: Stored) -> Floats:
-        ops, layer = Ops("once"), Linear(self._pack(stored, aligned))
+        ops, layer = Ops("once"), Linear(self._pack(stored, stored.dtype, aligned))
         return self.compile(ops.finish(ops.linear(ops.input(*x.shape), layer)))(x)[0]
 
-    def _pack(self, stored: Stored, allocate: Callable[[int], Bytes]) -> Matrix:
+    def _pack(self, stored: Stored, dtype: DType, allocate: Callable[[int], Bytes]) -> Matrix:
         rows, width = stored.shape
-        packed = allocate(self.engine.packed_size(stored.dtype, rows, width))
-        self.call("pack", [(x, rows, width, stored.dtype) for x in (packed, stored.data)])
-        return Matrix(rows, width, stored.dtype, packed)
+        packed = allocate(self.engine.packed_size(dtype, rows, width))
+        self.call("pack", [(packed, rows, width, dtype), (stored.data, rows, width, stored.dtype)])
+        return Matrix(rows, width, dtype, packed)
 
     def call(
         self, op: str, buffers: Sequence[tuple[Array, int, int, DType]], ints: Sequence[int] = ()
@@ -150,6 +150,11 @@ class CpuExecutor(Executor):
             workspace = aligned(size)
         yield workspace
         self._workspaces.put(workspace)
+
+
+def packed_type(stored: Stored, compact: bool) -> DType:
+    whole_blocks = stored.shape[1] % DType.Q8_0.block_size == 0
+    return DType.Q8_0 if compact and stored.dtype == DType.F16 and whole_blocks else stored.dtype
 
 
 def _table_order(program: Program) -> list[Tensor]:

@@ -30,8 +30,8 @@ class Executor(ABC):
     profile: Profile | None = None  # while set, every run adds its ops' times to it
 
     @abstractmethod
-    def matrix(self, stored: Stored) -> Matrix:
-        """Load weights [outputs, inputs]."""
+    def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
+        """Load weights [outputs, inputs]. `compact` allows F16 ones to be rounded to Q8_0."""
 
     @abstractmethod
     def compile(self, program: Program) -> Stage: ...

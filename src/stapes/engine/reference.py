@@ -18,7 +18,7 @@ class ReferenceExecutor(Executor):
     name = "reference"
     threads = 1
 
-    def matrix(self, stored: Stored) -> Matrix:
+    def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
         outputs, inputs = stored.shape
         return Matrix(outputs, inputs, stored.dtype, stored.floats())
 

@@ -17,8 +17,8 @@ class TracingExecutor(Executor):
         self.name, self.threads = inner.name, inner.threads
         self.trace: dict[str, list[Array]] = defaultdict(list)  # for each label, an array a run
 
-    def matrix(self, stored: Stored) -> Matrix:
-        return self._inner.matrix(stored)
+    def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
+        return self._inner.matrix(stored, compact)
 
     def multiply(self, x: Floats, stored: Stored) -> Floats:
         return self._inner.multiply(x, stored)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from stapes.engine.executor import Executor
 from stapes.engine.ops import Activation, Linear, Norm, Ops
 from stapes.engine.program import Matrix, Tensor
-from stapes.engine.storage import Floats, Stored
+from stapes.engine.storage import DType, Floats, Stored
 from stapes.formats.checkpoint import Checkpoint
 
 
@@ -33,6 +34,11 @@ class Weights:
     checkpoint: Checkpoint
     executor: Executor
 
+    @cached_property
+    def quantised(self) -> bool:
+        """In such a file, convolutions are floats only because GGUF cannot quantise their shape."""
+        return any(info.dtype.block_size > 1 for info in self.checkpoint.tensors.values())
+
     def floats(self, name: str, *shape: int) -> Floats:
         return self.checkpoint.tensor(name, *shape).floats()
 
@@ -42,7 +48,7 @@ class Weights:
     def matrix(self, name: str, outputs: int, inputs: int, *ones: int) -> Matrix:
         """`ones` are the further axes of a pointwise convolution."""
         stored = self.checkpoint.tensor(name, outputs, inputs, *ones)
-        return self.executor.matrix(replace(stored, shape=(outputs, inputs)))
+        return self.executor.matrix(replace(stored, shape=(outputs, inputs)), self.quantised)
 
     def linear(self, name: str, outputs: int, inputs: int, *ones: int, bias: bool = True) -> Linear:
         weight = self.matrix(f"{name}.weight", outputs, inputs, *ones)
@@ -51,7 +57,9 @@ class Weights:
     def convolution(self, name: str, outputs: int, inputs: int, taps: int) -> Linear:
         """A convolution over rows, as the layer to apply to the result of `Ops.unfold`."""
         kernel = self.floats(f"{name}.weight", outputs, inputs, taps)
-        weight = self.executor.matrix(Stored.of(kernel.swapaxes(1, 2).reshape(outputs, -1)))
+        compact = self.quantised and inputs == outputs  # not the first, which reads the spectrum
+        rows = kernel.swapaxes(1, 2).reshape(outputs, -1)
+        weight = self.executor.matrix(Stored.of(rows, DType.F16 if compact else DType.F32), compact)
         return Linear(weight, self.constant(f"{name}.bias", outputs))
 
     def norm(self, name: str, width: int) -> Norm:

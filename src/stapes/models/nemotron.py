@@ -43,9 +43,8 @@ class Nemotron:
         self.head = TransducerHead(executor, _load_predictor(weights, size), out)
 
     def emphasize(self, samples: Floats, previous: float = 0.0) -> Floats:
-        before = np.insert(samples, 0, previous)[:-1]
-        emphasized: Floats = samples - self.settings.pre_emphasis * before
-        return emphasized
+        before = np.concatenate([[previous], samples], dtype=np.float64)[:-1]
+        return (samples - self.settings.pre_emphasis * before).astype(np.float32)
 
     def log_mel(self, emphasized: Floats, frames: int) -> Floats:
         """[frames, bands]. The samples start half a window before the first frame."""

@@ -76,7 +76,7 @@ class NemotronSettings:
         past = size(f"{ENCODER}.att_context_left", most=_LONGEST_CONTEXT)
         return cls(
             bands=size("stt.frontend.num_mels", most=1024),
-            pre_emphasis=pre_emphasis,
+            pre_emphasis=round(pre_emphasis, 6),  # undoes the file's rounding to float32
             channels=size(f"{ENCODER}.subsampling_channels"),
             layers=size(f"{ENCODER}.n_layers"),
             width=width,

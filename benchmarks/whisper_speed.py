@@ -1,6 +1,6 @@
 """Races stapes against faster-whisper and transcribe.cpp on one English recording. Needs Unix.
 
-    python benchmarks/speed.py AUDIO [--model whisper-base] [--threads 2] [--rounds 9]
+    python benchmarks/whisper_speed.py AUDIO [--model whisper-base] [--threads 2] [--rounds 9]
 
 Each engine runs in a process of its own. They take turns, so that a change in the machine's load
 falls on all alike, and the medians are reported. Exits with 1 if a target is missed.
@@ -11,11 +11,10 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from statistics import median
 
 import peers
+from racing import race, whole_processes
 from targets import Targets
 
 # CTranslate2 multiplies through MKL or oneDNN, each of which chooses its own instructions.
@@ -25,50 +24,6 @@ AVX2_ONLY = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
 }
-SETTLE_SECONDS = 0.3  # lets the last engine's threads stop spinning
-
-
-def start(command, settings=None):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    return subprocess.Popen(command, env=os.environ | (settings or {}), text=True, **pipes)
-
-
-def race(commands, beams, rounds, settings=None):
-    """Median seconds of a transcription, with each engine loaded and warm."""
-    workers = {engine: start(command, settings) for engine, command in commands.items()}
-    seconds = {engine: [] for engine in workers}
-    for turn in range(rounds + 1):
-        for engine, worker in workers.items():
-            time.sleep(SETTLE_SECONDS)
-            print(beams, file=worker.stdin, flush=True)
-            elapsed, _, text = worker.stdout.readline().partition(" ")
-            if not text:
-                sys.exit(f"{engine} gave no text. To see why, run: {' '.join(commands[engine])}")
-            if turn:
-                seconds[engine].append(float(elapsed))
-            else:
-                print(f"{engine}: {text.strip()}", file=sys.stderr)
-    for worker in workers.values():
-        worker.communicate()
-    return {engine: median(times) for engine, times in seconds.items()}
-
-
-def whole_processes(commands, rounds):
-    """Median seconds and peak MiB from starting Python to its exit after one greedy pass."""
-    seconds, memory = ({engine: [] for engine in commands} for _ in range(2))
-    for _ in range(rounds):
-        for engine, command in commands.items():
-            began = time.perf_counter()
-            process = start(command)
-            process.stdin.write("1\n")
-            process.stdin.close()
-            process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                sys.exit(f"{engine} failed. To see why, run: {' '.join(command)}")
-            seconds[engine].append(time.perf_counter() - began)
-            memory[engine].append(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
-    return [{engine: median(v) for engine, v in figures.items()} for figures in (seconds, memory)]
 
 
 def measure(args, scratch):
@@ -77,7 +32,7 @@ def measure(args, scratch):
     ct2 = str(peers.convert_for_faster_whisper(args.model, scratch))
     models = {"stapes": args.model, "faster-whisper": ct2, "transcribe.cpp": gguf}
     every = {
-        engine: [sys.executable, peers.__file__, engine, model, args.threads, args.audio]
+        engine: [sys.executable, peers.__file__, "whisper", engine, model, args.threads, args.audio]
         for engine, model in models.items()
     }
     pair = {engine: every[engine] for engine in ("stapes", "faster-whisper")}
