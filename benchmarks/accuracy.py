@@ -26,6 +26,11 @@ MOST_POINTS_OVER_F32 = {"Q8_0": 0.2, "Q4_K_M": 0.6}
 LEAST_AGREEMENT = 98
 
 
+def read_clips(manifest):
+    clips = [json.loads(line) for line in manifest.read_text("utf-8").splitlines()]
+    return [clip | {"samples": read_all(manifest.parent / clip["audio"])} for clip in clips]
+
+
 def word_error_rate(clips, texts):
     english, basic = EnglishTextNormalizer(), BasicTextNormalizer()
     normalizers = [english if clip["language"] == "en" else basic for clip in clips]
@@ -34,12 +39,16 @@ def word_error_rate(clips, texts):
     return 100 * jiwer.wer(references, hypotheses)
 
 
-def faster_whisper_texts(name, clips):
+def load_faster_whisper(name):
     from faster_whisper import WhisperModel
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = convert_for_faster_whisper(name, Path(scratch))
-        model = WhisperModel(str(folder), device="cpu", compute_type="int8")
+        return WhisperModel(str(folder), device="cpu", compute_type="int8")
+
+
+def faster_whisper_texts(name, clips):
+    model = load_faster_whisper(name)
     for clip in clips:
         segments, _ = model.transcribe(clip["samples"], language=clip["language"], beam_size=1)
         yield "".join(segment.text for segment in segments)
@@ -66,9 +75,7 @@ def main():
         "--peers", nargs="*", choices=["faster-whisper", "transformers"], default=[]
     )
     args = parser.parse_args()
-    clips = [json.loads(line) for line in args.manifest.read_text("utf-8").splitlines()]
-    for clip in clips:
-        clip["samples"] = read_all(args.manifest.parent / clip["audio"])
+    clips = read_clips(args.manifest)
 
     print("| Weights | File (MiB) | Word error rate |\n|---|---:|---:|")
     rates, tokens = {}, {}

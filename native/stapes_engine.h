@@ -28,7 +28,9 @@ typedef enum {
   STAPES_Q4_K = 12,
   STAPES_Q5_K = 13,
   STAPES_Q6_K = 14,
-  STAPES_I32 = 26
+  STAPES_I32 = 26,
+  STAPES_CQ2 = 102, /* these two are not in GGUF, but in .cact files */
+  STAPES_CQ4 = 104
 } stapes_type;
 
 typedef enum {

@@ -111,9 +111,9 @@ def test_a_published_gguf_is_run_unchanged_and_then_needs_no_network(
 
 @pytest.mark.parametrize("hub", ["empty"], indirect=True)
 def test_a_nemo_archive_is_converted_by_its_hub_name(hub, tmp_path):
-    shutil.copy(digits.MODEL, tmp_path / "served")
+    shutil.copy(digits.NEMOTRON, tmp_path / "served")
     assert finish(start("convert", "test/model", tmp_path / "out.gguf", **hub[1]))[0] == 0
-    assert (tmp_path / "out.gguf").read_bytes() == fetch(digits.MODEL).read_bytes()
+    assert (tmp_path / "out.gguf").read_bytes() == fetch(digits.NEMOTRON).read_bytes()
 
 
 def test_nemotron_names_the_published_repository():

@@ -143,4 +143,38 @@ inline void attend(const Call& call) {
   with_plain_format(call.buffers[2].type, [&](auto format) { attend_in<decltype(format)>(call); });
 }
 
+template <class Format>
+void attention_map_in(const Call& call) {
+  const View<float> out = call.buffers[0], q = call.buffers[1];
+  const stapes_buffer& memory = call.buffers[2];
+  const int heads = call.ints[0], key_heads = call.ints[1], head = call.ints[2], keys = memory.rows;
+  const int key_size = q.width / heads, stride = round_up(keys, 64);
+  const HeadLayout<Format> layout(keys, key_size, memory.width / key_heads - key_size);
+  char* own_memory = static_cast<char*>(memory.data) + head / (heads / key_heads) * layout.bytes;
+  check_index(keys, out.width + 1);
+  const Chunks chunks(q.rows, kQueryRows);
+  const size_t floats = size_t(chunks.size) * stride;
+  stapes::reserve_scratch(
+      call.pool, floats * sizeof(float) + Operand<Format>::scratch_bytes(chunks.size, key_size));
+  parallel(call, chunks.count, [&](int chunk, int thread) {
+    const int top = chunks.first(chunk), rows = chunks.rows(chunk);
+    float* scores = reinterpret_cast<float*>(stapes::scratch(call.pool, thread));
+    const Operand<Format> queries{q[top] + head * key_size, size_t(q.width), rows, key_size,
+                                  scores + floats};
+    queries.prepare(0, rows);
+    multiply(queries, own_memory + layout.keys, 0, keys, scores, stride);
+    for (int r = top; r < top + rows; ++r, scores += stride) {
+      const F32 factor = splat(1 / exponentiate(scores, keys, call.real));
+      each_vector(keys, [&](Span s) { s.write(out[r], s.read(scores) * factor); });
+      memset(out[r] + keys, 0, (out.width - keys) * sizeof(float));
+    }
+  });
+}
+
+// (out, q, memory), ints (heads, memory heads, the head wanted), real scale.
+inline void attention_map(const Call& call) {
+  with_plain_format(call.buffers[2].type,
+                    [&](auto format) { attention_map_in<decltype(format)>(call); });
+}
+
 }  // namespace

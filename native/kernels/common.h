@@ -80,6 +80,24 @@ STAPES_INLINE void each_vector(int width, Body body) {
   if (start < width) body(Span{start, width - start});
 }
 
+// Faster on a ragged width, for a body that may do some lanes twice.
+template <class Body>
+STAPES_INLINE void each_overlapping(int width, Body body) {
+  if (width < kLanes) return body(Span{0, width});
+  for (int start = 0; start < width; start += kLanes)
+    body(Span{smaller(start, width - kLanes), kLanes});
+}
+
+// Scalar loads, since gather instructions are no faster on AMD, or on Intel since 2023's microcode.
+STAPES_INLINE F32 gather(const float* base, I32 offsets) {
+  int32_t places[kLanes];
+  float values[kLanes];
+  store_bits(places, offsets);
+  STAPES_UNROLL
+  for (int i = 0; i < kLanes; ++i) values[i] = base[places[i]];
+  return load(values);
+}
+
 // The address may lie past the end of a buffer, so it is never formed by pointer arithmetic.
 STAPES_INLINE void prefetch_bytes(const void* base, size_t offset, size_t bytes) {
   const uintptr_t first = reinterpret_cast<uintptr_t>(base) + offset;

@@ -18,9 +18,9 @@ STAPES_INLINE F32 polynomial(F32 x, const float (&highest_first)[N]) {
 // 2^x for x <= 127. Results stop at 2^-50, so that neither they nor their squares are subnormal,
 // which many CPUs handle a hundred times more slowly. A Rough result is within 0.2%, which is
 // enough for one that is about to be rounded to int8.
-template <bool Rough = false>
+template <bool Rough = false, int Floor = -50>
 STAPES_INLINE F32 power_of_two(F32 x) {
-  x = larger(splat(-50), x);
+  x = larger(splat(Floor), x);
   const F32 rounder = splat(0x1.8p23f), shifted = x + rounder;  // round(x) is in the low bits
   constexpr float kMinimax[] = {0.00132647273f, 0.00967151305f, 0.0555073375f,
                                 0.240222421f,   0.693146978f,   1.0f};
@@ -47,15 +47,15 @@ STAPES_INLINE F32 sigmoid(F32 x) {
 STAPES_INLINE F32 tanh(F32 x) { return mul_add(sigmoid(x + x), splat(2), splat(-1)); }
 
 // Numbered as in ACTIVATIONS of ops.py.
-enum Activation { kIdentity, kGelu, kSquare, kRelu, kSilu };
+enum Activation { kIdentity, kGelu, kRelu, kSilu, kSigmoid };
 
 template <class Body>
 STAPES_INLINE void with_activation(int activation, Body body) {
   switch (activation) {
     case kGelu:
       return body([](F32 x) { return gelu(x); });
-    case kSquare:
-      return body([](F32 x) { return x * x; });
+    case kSigmoid:
+      return body([](F32 x) { return sigmoid(x); });
     case kRelu:
       return body([](F32 x) { return larger(splat(0), x); });
     case kSilu:
@@ -89,10 +89,23 @@ float exponentiate(float* x, int width, float scale) {
   return reduce_sum(sum);
 }
 
-inline float inner_product(const float* a, const float* b, int width) {
-  F32 sum = splat(0);
-  each_vector(width, [&](Span s) { sum = mul_add(s.read(a), s.read(b), sum); });
+STAPES_INLINE float inner_product(const float* a, const float* b, int width) {
+  F32 sums[4] = {splat(0), splat(0), splat(0), splat(0)};  // four chains, to hide the latency
+  int i = 0;
+  for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
+    STAPES_UNROLL
+    for (int k = 0; k < 4; ++k)
+      sums[k] = mul_add(load(a + i + k * kLanes), load(b + i + k * kLanes), sums[k]);
+  }
+  F32 sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  each_vector(width - i, [&](Span s) { sum = mul_add(s.read(a + i), s.read(b + i), sum); });
   return reduce_sum(sum);
+}
+
+constexpr float kRmsEpsilon = 1e-6f;  // as in specification.py
+
+STAPES_INLINE float inverse_rms(const float* x, int width) {
+  return 1 / sqrtf(inner_product(x, x, width) / float(width) + kRmsEpsilon);
 }
 
 }  // namespace

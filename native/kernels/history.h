@@ -1,4 +1,4 @@
-// Causal attention for a decoder, where each row has a past of its own.
+// Ops of a decoder, where each row has a past of its own.
 //
 // The caches are pools of cells. paths[r, t] is the cell that holds position t of row r's
 // sequence, so beams share their ancestors' cells and nothing is copied when they fork.
@@ -47,6 +47,58 @@ inline void attend_history(const Call& call) {
       s.write(out[r] + head * value_size, sum * factor);
     });
   });
+}
+
+// The cell of a row's token `back` positions ago. It throws, so it is not for use inside a task.
+struct Cells {
+  int at(int r, int back) const {
+    check_index(*positions[r], paths.width);
+    const int cell = paths[r][*positions[r] - back];
+    check_index(cell, count);
+    return cell;
+  }
+
+  View<int32_t> paths, positions;
+  int count;
+};
+
+// (out, x, taps, cache, paths, positions), ints (spacing). Too little work to share out.
+inline void convolve_history(const Call& call) {
+  const View<float> out = call.buffers[0], x = call.buffers[1], taps = call.buffers[2],
+                    cache = call.buffers[3];
+  const Cells cells{call.buffers[4], call.buffers[5], cache.rows};
+  for (int r = 0; r < x.rows; ++r) memcpy(cache[cells.at(r, 0)], x[r], x.width * sizeof(float));
+  for (int r = 0; r < x.rows; ++r) {
+    float* sums = out[r];
+    for (int tap = 0; tap < smaller(taps.rows, *cells.positions[r] / call.ints[0] + 1); ++tap) {
+      const float *past = cache[cells.at(r, tap * call.ints[0])], *weights = taps[tap];
+      each_vector(x.width, [&](Span s) {
+        s.write(sums, mul_add(s.read(past), s.read(weights), tap ? s.read(sums) : splat(0)));
+      });
+    }
+  }
+}
+
+// (ids, tokens, cache, paths, positions), ints (slots, stride, up to 4 orders)
+inline void hash_ngrams(const Call& call) {
+  const View<int32_t> ids = call.buffers[0], tokens = call.buffers[1], cache = call.buffers[2];
+  const Cells cells{call.buffers[3], call.buffers[4], cache.rows};
+  const uint32_t slots = call.ints[0], stride = call.ints[1];
+  int orders = 1;
+  while (orders < 4 && call.ints[2 + orders]) ++orders;
+  const int per_order = ids.width / orders;
+  for (int r = 0; r < ids.rows; ++r) *cache[cells.at(r, 0)] = *tokens[r];
+  for (int r = 0; r < ids.rows; ++r) {
+    for (int table = 0; table < ids.width; ++table) {
+      const int order = call.ints[2 + table / per_order];
+      ids[r][table] = -1;
+      if (*cells.positions[r] < order - 1) continue;
+      uint32_t hash = 0x9E3779B9u * (table / per_order * stride + table % per_order + 1);
+      for (int back = 0; back < order; ++back)
+        hash = (hash ^ uint32_t(*cache[cells.at(r, back)])) * 0x01000193u;
+      ids[r][table] = int32_t(table * slots + (hash ^ hash >> 15) % slots);
+    }
+  }
 }
 
 }  // namespace

@@ -2,33 +2,48 @@
 #include "attention.h"
 #include "history.h"
 #include "image.h"
+#include "lanes.h"
 #include "linear.h"
+#include "lookup.h"
+#include "monarch.h"
 #include "probe.h"
 #include "rank.h"
 #include "rows.h"
+#include "spectrum.h"
 #include "streams.h"
 
 namespace {
 
 constexpr stapes::Op kOps[] = {
     {"add", add},
+    {"add_matching", add_matching},
     {"attend", attend},
     {"attend_chunks", attend_chunks},
     {"attend_history", attend_history},
+    {"attention_map", attention_map},
+    {"convolve", convolve},
     {"convolve_causal", convolve_causal},
     {"convolve_halving", convolve_halving},
+    {"convolve_history", convolve_history},
     {"glu", glu},
+    {"hash_ngrams", hash_ngrams},
     {"layer_norm", layer_norm},
     {"linear", linear},
     {"lookup", lookup},
     {"lstm", lstm},
     {"memorize", memorize},
+    {"mix_parts", mix_parts},
+    {"monarch", monarch},
     {"pack", pack},
+    {"power_spectrum", power_spectrum},
     {"probe_dot", probe_dot},
     {"probe_read", probe_read},
     {"rank", rank},
+    {"read_lanes", read_lanes},
+    {"rms_norm", rms_norm},
     {"transpose", transpose},
     {"unfold", unfold},
+    {"write_lanes", write_lanes},
 };
 
 }  // namespace

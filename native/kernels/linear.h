@@ -10,6 +10,19 @@ namespace {
 // A task's sums must stay in the L1 cache. In `stapes bench`, 48 rows do as well and 128 no better.
 constexpr int kTileRows = 72;
 
+constexpr int kRotatedFloats = 2048;  // rotated at a time, and rounded while in the L1 cache
+
+template <class Format>
+void rotate_rows(const float* x, int rows, int width, float* scratch, Quantized* rounded) {
+  const int padded = round_up(width, kRotation), batch = ceil_div(kRotatedFloats, padded);
+  for (int top = 0; top < rows; top += batch) {
+    const int count = smaller(batch, rows - top);
+    for (int r = 0; r < count; ++r)
+      rotate(x + size_t(top + r) * width, width, scratch + r * padded);
+    quantize_rows<Format>(scratch, padded, count, padded, rounded + top, rows);
+  }
+}
+
 template <class Format>
 void linear_in(const Call& call) {
   const int parts = call.buffers[1].width / call.buffers[2].width;
@@ -28,26 +41,32 @@ void linear_in(const Call& call) {
     alignas(64) int prepared;  // 1 + the chunk that follows this struct
     alignas(64) float sums[kTileRows][kColumns];
   };
-  const size_t rounded_bytes = Operand<Format>::scratch_bytes(chunks.size, x.width);
-  const size_t most = Format::kInteger * chunks.size * size_t(most_remainders(x.width / kBlock));
-  stapes::reserve_scratch(call.pool,
-                          sizeof(Scratch) + rounded_bytes + (most + 1) * sizeof(Remainder));
+  const int width = kRotated<Format> ? round_up(x.width, kRotation) : x.width;
+  const size_t rounded_bytes = Operand<Format>::scratch_bytes(chunks.size, width);
+  const size_t most = Format::kInteger * chunks.size * size_t(most_remainders(width / kBlock));
+  const size_t more_bytes = kRotated<Format> ? (kRotatedFloats + size_t(width)) * sizeof(float)
+                                             : (most + 1) * sizeof(Remainder);
+  stapes::reserve_scratch(call.pool, sizeof(Scratch) + rounded_bytes + more_bytes);
 
   parallel(call, chunks.count * strips, [&](int task, int thread) {
     Scratch& own = *reinterpret_cast<Scratch*>(stapes::scratch(call.pool, thread));
     const int chunk = task / strips, top = chunks.first(chunk), rows = chunks.rows(chunk);
     const int left = task % strips * kColumns, columns = smaller(kColumns, out.width - left);
-    Operand<Format> operand{x[top], size_t(x.width), rows, x.width, &own + 1};
-    if constexpr (Format::kInteger) {
-      auto* list = reinterpret_cast<Remainder*>(reinterpret_cast<char*>(&own + 1) + rounded_bytes);
-      operand.remainders = list;
+    Operand<Format> operand{x[top], size_t(x.width), rows, width, &own + 1};
+    [[maybe_unused]] void* more = reinterpret_cast<char*>(&own + 1) + rounded_bytes;
+    [[maybe_unused]] auto* rounded = static_cast<Quantized*>(operand.scratch);
+    if constexpr (kRotated<Format>) {  // which spreads outliers out by itself
+      if (own.prepared != chunk + 1)
+        rotate_rows<Format>(x[top], rows, x.width, static_cast<float*>(more), rounded);
+    } else if constexpr (Format::kInteger) {
+      operand.remainders = static_cast<Remainder*>(more);
       if (own.prepared != chunk + 1) {
         operand.prepare(0, rows);
-        find_remainders<Format, kTileRows>(x[top], rows, x.width,
-                                           static_cast<Quantized*>(operand.scratch), list);
-        own.prepared = chunk + 1;
+        find_remainders<Format, kTileRows>(x[top], rows, width, rounded,
+                                           static_cast<Remainder*>(more));
       }
     }
+    own.prepared = chunk + 1;
     for (int r = top; r < top + rows; ++r) {  // too far apart for the hardware to foresee
       prefetch_bytes(out[r] + left, 0, sizeof own.sums[0]);
       if (residual.data) prefetch_bytes(residual[r] + left, 0, sizeof own.sums[0]);
@@ -56,6 +75,7 @@ void linear_in(const Call& call) {
 
     with_activation(call.ints[0], [&](auto activate) {
       const F32 scale = splat(call.real);
+      const bool gating = call.ints[1];
       each_vector(columns, [&](Span s) {
         const F32 shift = bias.data ? s.read(bias.data + left) : splat(0);
         const size_t stride = out.width;
@@ -63,59 +83,18 @@ void linear_in(const Call& call) {
         float* target = out[top] + left;
         for (int r = 0, end = rows; r < end; ++r) {
           const F32 y = activate(load(own.sums[r] + s.start) + shift);
-          s.write(target + r * stride,
-                  mul_add(y, scale, addend ? s.read(addend + r * stride) : splat(0)));
+          const F32 other = addend ? s.read(addend + r * stride) : splat(0);
+          s.write(target + r * stride, gating ? y * scale * other : mul_add(y, scale, other));
         }
       });
     });
   });
 }
 
-// (out, x, matrix, bias?, residual?), ints (activation), real scale. A row of x may be several
-// inputs side by side.
+// (out, x, matrix, bias?, residual?), ints (activation, whether `residual` is a factor instead),
+// real scale. A row of x may be several inputs side by side.
 inline void linear(const Call& call) {
   with_format(call.buffers[2].type, [&](auto format) { linear_in<decltype(format)>(call); });
-}
-
-// Writes the weights of one output as floats.
-template <class Format>
-void read_row(const stapes_buffer& matrix, int row, float* out) {
-  const auto* panel = panel_at<Format>(matrix.data, row, matrix.width);
-  const int vector = row % Format::kPanel / kLanes * kLanes;
-  const auto own_lane = [lane = row % kLanes](F32 values) {
-    float lanes[kLanes];
-    store(lanes, values);
-    return lanes[lane];
-  };
-  if constexpr (Format::kInteger) {
-    for (int first = 0; first < matrix.width; first += kBlock) {
-      Unpacked w;
-      Format::unpack(panel[first / Format::kDepth], first % Format::kDepth / kBlock, vector, w);
-      for (int i = 0; i < kBlock; ++i) {
-        // Adding to a byte's own place in the lane wraps it, as its signedness requires.
-        const I32 centred = w.codes[i / 4] + (splat_int(-Format::kZero) << i % 4 * 8);
-        F32 value = byte_of(centred, i % 4) * w.scales[i * Format::kScales / kBlock];
-        if constexpr (Format::kOffset) value = value + w.offset;
-        out[first + i] = own_lane(value);
-      }
-    }
-  } else {
-    for (int i = 0; i < matrix.width; ++i) out[i] = own_lane(load(panel[i].values + vector));
-  }
-}
-
-// (out, matrix, ids, residual?)
-inline void lookup(const Call& call) {
-  const View<float> out = call.buffers[0], residual = call.buffers[3];
-  const stapes_buffer& matrix = call.buffers[1];
-  const View<int32_t> ids = call.buffers[2];
-  for (int r = 0; r < ids.rows; ++r) check_index(*ids[r], matrix.rows);
-  parallel_rows(call, out.rows, out.width, [&](int r) {
-    with_format(matrix.type,
-                [&](auto format) { read_row<decltype(format)>(matrix, *ids[r], out[r]); });
-    if (!residual.data) return;
-    each_vector(out.width, [&](Span s) { s.write(out[r], s.read(out[r]) + s.read(residual[r])); });
-  });
 }
 
 }  // namespace

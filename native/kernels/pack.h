@@ -1,7 +1,7 @@
 // Builds the panels of formats.h: from the rows of a GGUF tensor, or from floats.
 #pragma once
 
-#include "formats.h"
+#include "dispatch.h"
 
 namespace {
 
@@ -225,8 +225,14 @@ void pack_from(const Call& call) {
 // (packed, stored): the same matrix, and the same type or else F16 made Q8_0.
 inline void pack(const Call& call) {
   if (call.buffers[0].type != call.buffers[1].type) return pack_from<Q8, HalfBlock>(call);
-  with_format(call.buffers[1].type,
-              [&](auto format) { pack_from<decltype(format), Stored<decltype(format)>>(call); });
+  with_format(call.buffers[1].type, [&](auto format) {
+    using Format = decltype(format);
+    if constexpr (kRotated<Format>) {
+      pack_coded<8 / Format::kPerPlane>(call);
+    } else {
+      pack_from<Format, Stored<Format>>(call);
+    }
+  });
 }
 
 }  // namespace

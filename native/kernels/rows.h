@@ -30,6 +30,65 @@ inline void layer_norm(const Call& call) {
   });
 }
 
+// (out, x, gain, residual?, turns?), ints (activation). Each part as wide as `gain` stands alone.
+inline void rms_norm(const Call& call) {
+  const View<float> out = call.buffers[0], x = call.buffers[1], gain = call.buffers[2],
+                    residual = call.buffers[3], turns = call.buffers[4];
+  const int size = gain.width, half = size / 2;
+  parallel_rows(call, x.rows, x.width, [&](int r) {
+    with_activation(call.ints[0], [&](auto activate) {
+      for (int first = 0; first < x.width; first += size) {
+        const float* part = x[r] + first;
+        float* target = out[r] + first;
+        const F32 factor = splat(inverse_rms(part, size));
+        const auto normed = [&](Span s, int offset) {
+          return activate(s.read(part + offset) * factor * s.read(gain.data + offset));
+        };
+        if (turns.data) {
+          each_overlapping(half, [&](Span s) {
+            const F32 a = normed(s, 0), b = normed(s, half), cosine = s.read(turns[r]),
+                      sine = s.read(turns[r] + half);
+            s.write(target, a * cosine - b * sine);
+            s.write(target + half, mul_add(a, sine, b * cosine));
+          });
+        } else {
+          each_overlapping(size, [&](Span s) {
+            s.write(target,
+                    normed(s, 0) + (residual.data ? s.read(residual[r] + first) : splat(0)));
+          });
+        }
+      }
+    });
+  });
+}
+
+// (out, x, key, value)
+inline void add_matching(const Call& call) {
+  const View<float> out = call.buffers[0], x = call.buffers[1], key = call.buffers[2],
+                    value = call.buffers[3];
+  parallel_rows(call, x.rows, x.width, [&](int r) {
+    const float match = inner_product(x[r], key[r], x.width) * inverse_rms(x[r], x.width) *
+                        inverse_rms(key[r], x.width) / sqrtf(float(x.width));
+    const F32 gate = sigmoid(splat(match));
+    each_vector(x.width,
+                [&](Span s) { s.write(out[r], mul_add(gate, s.read(value[r]), s.read(x[r]))); });
+  });
+}
+
+// (out, x, taps)
+inline void convolve(const Call& call) {
+  const View<float> out = call.buffers[0], x = call.buffers[1], taps = call.buffers[2];
+  parallel_rows(call, x.rows, x.width, [&](int r) {
+    const int first = r - (taps.rows - 1) / 2, end = smaller(taps.rows, x.rows - first);
+    each_vector(x.width, [&](Span s) {
+      F32 sum = splat(0);
+      for (int tap = first < 0 ? -first : 0; tap < end; ++tap)
+        sum = mul_add(s.read(x[first + tap]), s.read(taps[tap]), sum);
+      s.write(out[r], sum);
+    });
+  });
+}
+
 // (out, x, y), ints (activation). A y of one row is added to every row.
 inline void add(const Call& call) {
   const View<float> out = call.buffers[0], x = call.buffers[1], y = call.buffers[2];

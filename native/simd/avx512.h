@@ -50,6 +50,11 @@ STAPES_INLINE I32 operator|(I32 a, I32 b) { return {_mm512_or_si512(a.v, b.v)}; 
 STAPES_INLINE I32 operator<<(I32 a, int n) { return {_mm512_slli_epi32(a.v, n)}; }
 STAPES_INLINE I32 operator>>(I32 a, int n) { return {_mm512_srai_epi32(a.v, n)}; }
 
+STAPES_INLINE I32 look_up(const uint8_t* table, I32 bytes) {
+  const __m128i entries = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));
+  return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(entries), bytes.v)};
+}
+
 STAPES_INLINE F32 to_float(I32 a) { return {_mm512_cvtepi32_ps(a.v)}; }
 STAPES_INLINE I32 to_nearest(F32 a) { return {_mm512_cvtps_epi32(a.v)}; }
 STAPES_INLINE F32 as_float(I32 a) { return {_mm512_castsi512_ps(a.v)}; }

@@ -60,6 +60,10 @@ STAPES_INLINE I32 operator|(I32 a, I32 b) { return {vorrq_s32(a.v, b.v)}; }
 STAPES_INLINE I32 operator<<(I32 a, int n) { return {vshlq_s32(a.v, vdupq_n_s32(n))}; }
 STAPES_INLINE I32 operator>>(I32 a, int n) { return a << -n; }
 
+STAPES_INLINE I32 look_up(const uint8_t* table, I32 bytes) {
+  return {vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_s32(bytes.v)))};
+}
+
 STAPES_INLINE F32 to_float(I32 a) { return {vcvtq_f32_s32(a.v)}; }
 STAPES_INLINE I32 to_nearest(F32 a) { return {vcvtnq_s32_f32(a.v)}; }
 STAPES_INLINE F32 as_float(I32 a) { return {vreinterpretq_f32_s32(a.v)}; }

@@ -115,6 +115,14 @@ STAPES_INLINE I32 operator>>(I32 a, int n) {
   return each_lane<I32>([&](int i) { return a.v[i] >> n; });
 }
 
+// Replaces each byte, which is below 16, by that entry of the table.
+STAPES_INLINE I32 look_up(const uint8_t* table, I32 a) {
+  uint8_t bytes[sizeof a];
+  memcpy(bytes, &a, sizeof a);
+  for (uint8_t& byte : bytes) byte = table[byte];
+  return same_bits<I32>(bytes);
+}
+
 STAPES_INLINE F32 as_float(I32 a) { return same_bits<F32>(a); }
 STAPES_INLINE I32 as_bits(F32 a) { return same_bits<I32>(a); }
 STAPES_INLINE F32 to_float(I32 a) {

@@ -18,7 +18,7 @@ from stapes.errors import (
 )
 
 if TYPE_CHECKING:
-    from stapes.api import Model, embed, load, transcribe
+    from stapes.api import Model, Whistle, embed, load, transcribe
     from stapes.transcription.results import Segment, Timings, Token, Transcript, Update, Word
     from stapes.transcription.stream import Stream
 
@@ -39,6 +39,7 @@ __all__ = [
     "Token",
     "Transcript",
     "Update",
+    "Whistle",
     "Word",
     "embed",
     "load",

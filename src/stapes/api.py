@@ -13,10 +13,11 @@ from typing import TypedDict, Unpack
 from stapes.audio.source import Audio, Tape, read_blocks
 from stapes.engine.executor import Executor, create_executor
 from stapes.engine.storage import Floats
-from stapes.errors import OptionError, require_count
+from stapes.errors import require_count
 from stapes.models.catalogue import DEFAULT_MODEL
 from stapes.models.store import ModelName, fetch
 from stapes.search.beam import MAX_BEAMS
+from stapes.search.keywords import clean_keywords
 from stapes.transcription.families import open_transcriber
 from stapes.transcription.languages import Language, allowed_languages
 from stapes.transcription.results import Transcript
@@ -27,9 +28,11 @@ from stapes.transcription.transcriber import Options
 class Model:
     """A loaded model, from `stapes.load`. Any number of threads may use it at once."""
 
-    def __init__(self, path: Path, executor: Executor) -> None:
+    def __init__(
+        self, path: Path, executor: Executor, quant: str | None = None, depth: int | None = None
+    ) -> None:
         self.path, self.executor = path, executor
-        self._transcriber = open_transcriber(path, executor)
+        self._transcriber = open_transcriber(path, executor, str(quant).upper() == "F32", depth)
 
     def __repr__(self) -> str:
         executor = self.executor
@@ -57,15 +60,16 @@ class Model:
 
         Args:
             language: A code, or a short list of codes to detect among. None detects among all.
+            keywords: Words and phrases to favour, in any letter case.
             word_timestamps: Fill `words`. Nemotron always does.
-            beam_size: 1, the default, is greedy search, which is all that Nemotron offers.
+            beam_size: 1 is greedy search, which is all that Nemotron offers. The default is 5 for
+                Whistle and for Whisper with keywords, and else 1.
             translate: Write English, whatever language is spoken. Whisper only.
-            segment_timestamps: Make Whisper split even a recording of 30 s or less into timed
-                phrases. Longer ones always are.
+            segment_timestamps: Split even a recording of 30 s or less into timed phrases.
             att_context_right: As in `stream`, whose result this then equals.
-            keywords, vad: No model offers these yet; asking for one is an error.
+            vad: No model offers voice activity detection yet; asking for it is an error.
         """
-        self._transcriber.refuse(keywords=keywords, vad=vad)
+        self._transcriber.refuse(vad=vad)
         if beam_size is not None:
             require_count("beam_size", beam_size, MAX_BEAMS)
         options = Options(
@@ -75,6 +79,7 @@ class Model:
             segment_timestamps,
             word_timestamps,
             att_context_right,
+            clean_keywords(keywords),
         )
         with closing(read_blocks(audio)) as blocks:
             return self._transcriber.transcribe(Tape(blocks), options)
@@ -91,14 +96,23 @@ class Model:
             att_context_right: The 80 ms frames that Nemotron hears ahead: 0, 1, 6 or 13, the
                 default and the most accurate. Text comes once every `att_context_right + 1` frames.
         """
-        self._transcriber.refuse(keywords=keywords)
         languages = allowed_languages(language, self._transcriber.languages)
-        return self._transcriber.stream(Options(languages, lookahead=att_context_right))
+        options = Options(languages, lookahead=att_context_right, keywords=clean_keywords(keywords))
+        return self._transcriber.stream(options)
 
     def embed(self, audio: Audio) -> Floats:
         """The encoder's output, float32 [frames, width]. A frame is 20 ms in Whisper, else 80."""
         with closing(read_blocks(audio)) as blocks:
             return self._transcriber.embed(Tape(blocks))
+
+
+class Whistle(Model):
+    """Whistle, or the fine-tuned .cact file `weights`, as the package cactus-needle offers it."""
+
+    def __init__(
+        self, weights: ModelName | None = None, depth: int | None = None, threads: int | None = None
+    ) -> None:
+        super().__init__(fetch(weights or "whistle"), create_executor("auto", threads), None, depth)
 
 
 def load(
@@ -111,15 +125,14 @@ def load(
     """Load a model by name, path or hub repository. The first use downloads and converts it.
 
     Args:
-        quant: F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M. None is Q8_0, or a GGUF file as it is.
+        quant: F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M. None is Q8_0, or a file as it is.
+            A .cact file offers only F32, which runs its weights without rounding any activation.
         backend: "auto" or "cpu" for the native kernels, "reference" for NumPy.
         threads: None is the CPUs that this process may use, up to 16.
-        depth: For models that can run with fewer layers. Whisper and Nemotron cannot.
+        depth: How many of its decoder's 8 layers Whistle runs, from 2 up. Other models cannot.
     """
-    if depth is not None:
-        raise OptionError("This model always runs all of its layers. Leave depth out.")
     executor = create_executor(backend, threads)
-    return Model(fetch(name_or_path, quant), executor)
+    return Model(fetch(name_or_path, quant), executor, quant, depth)
 
 
 class TranscribeOptions(TypedDict, total=False):
@@ -143,10 +156,14 @@ def transcribe(
     backend: str = "auto",
     threads: int | None = None,
     depth: int | None = None,
+    weights: ModelName | None = None,
     **options: Unpack[TranscribeOptions],
 ) -> Transcript:
-    """`load(model).transcribe(audio)`, keeping the last two models loaded between calls."""
-    return _kept(model, quant, backend, threads, depth).transcribe(audio, **options)
+    """`load(model).transcribe(audio)`, keeping the last two models loaded between calls.
+
+    `weights` is cactus-needle's name for `model`.
+    """
+    return _kept(weights or model, quant, backend, threads, depth).transcribe(audio, **options)
 
 
 def embed(

@@ -31,10 +31,10 @@ class EngineError(StapesError):
     """The engine cannot start, or cannot run what it was given."""
 
 
-def require_count(name: str, value: object, most: int) -> None:
-    """Refuse anything but a whole number from 1 to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise OptionError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
+def require_count(name: str, value: object, most: int, least: int = 1) -> None:
+    """Refuse anything but a whole number from `least` to `most`."""
+    if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise OptionError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
 
 
 def not_numbers() -> ModelError:

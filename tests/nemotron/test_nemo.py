@@ -26,7 +26,7 @@ CONFIG, WEIGHTS = "./model_config.yaml", "./model_weights.ckpt"
 
 @pytest.fixture(scope="module")
 def contents():
-    return nemo_archive.unpack(digits.MODEL)
+    return nemo_archive.unpack(digits.NEMOTRON)
 
 
 def configured(contents, section, **changes):
@@ -51,7 +51,7 @@ def test_converting_imports_neither_pytorch_nor_nemo(tmp_path):
         "import sys; sys.modules.update(torch=None, nemo=None);from stapes.cli import main; main()"
     )
     subprocess.run(
-        [sys.executable, "-c", code, "convert", digits.MODEL, tmp_path / "d.gguf"], check=True
+        [sys.executable, "-c", code, "convert", digits.NEMOTRON, tmp_path / "d.gguf"], check=True
     )
     assert stapes.load(tmp_path / "d.gguf").stream(6).finish().text == ""
 
@@ -61,7 +61,7 @@ def test_a_plain_tar_from_a_mac_with_other_members_gives_the_same_file(contents,
     members |= {"._model_config.yaml": b"\0\5\x16\7", "../vocab.txt": b"a\n"}
     members["model_config.yaml"] = b"\xef\xbb\xbf" + contents[CONFIG].replace(b"\n", b"\r\n")
     path = nemo_archive.pack(tmp_path / "digits.nemo", members)
-    assert fetch(path).read_bytes() == fetch(digits.MODEL).read_bytes()
+    assert fetch(path).read_bytes() == fetch(digits.NEMOTRON).read_bytes()
 
 
 def test_every_tensor_equals_what_pytorch_loads(contents, tmp_path):
@@ -134,7 +134,7 @@ def test_a_bad_archive_is_refused_with_its_cause(contents, tmp_path, run, cause)
 
 @pytest.mark.parametrize("kept", [0, 100, 500_000])
 def test_a_download_that_was_cut_short_is_refused(tmp_path, kept):
-    (tmp_path / "m.nemo").write_bytes(digits.MODEL.read_bytes()[:kept])
+    (tmp_path / "m.nemo").write_bytes(digits.NEMOTRON.read_bytes()[:kept])
     with pytest.raises(stapes.ModelError, match="damaged"):
         stapes.load(tmp_path / "m.nemo")
 

@@ -14,7 +14,7 @@ from support.text import edits, word_error_rate, words
 @pytest.mark.parametrize("lookahead", [None, 13, 6, 1, 0])
 @pytest.mark.parametrize("preset", PRESETS)
 def test_held_out_digits_are_right_and_as_in_transcribe_cpp(preset, lookahead):
-    model, clips = stapes.load(digits.MODEL, preset), digits.held_out()
+    model, clips = stapes.load(digits.NEMOTRON, preset), digits.held_out()
     if lookahead is None:
         ours = [model.transcribe(samples).text for _, samples, _ in clips]
     else:
@@ -31,7 +31,7 @@ def test_held_out_digits_are_right_and_as_in_transcribe_cpp(preset, lookahead):
 
 
 def test_words_are_cased_punctuated_and_timed_as_they_were_spoken():
-    model, right = stapes.load(digits.MODEL), 0
+    model, right = stapes.load(digits.NEMOTRON), 0
     for text, samples, spans in digits.held_out():
         if (result := model.transcribe(samples)).text == text:
             right += 1

@@ -7,7 +7,10 @@ import numpy as np
 from stapes.audio.source import read_all
 from support import needs
 
-MODEL = needs.ROOT / "tests" / "fixtures" / "digits.nemo"
+NEMOTRON, WHISTLE, WHISTLE_GREEDY = (
+    needs.ROOT / "tests" / "fixtures" / name
+    for name in ("digits.nemo", "digits.cact", "digits-greedy.json")
+)
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 

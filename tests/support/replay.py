@@ -13,7 +13,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 
-from stapes.engine.cpu import packed_type
+from stapes.engine.cpu import to_pack
 from stapes.engine.executor import Executor
 from stapes.engine.program import Matrix
 from stapes.engine.storage import NUMPY_TYPES
@@ -71,7 +71,8 @@ class ReplayExecutor(Executor):
         self._stored_types = {}
 
     def matrix(self, stored, compact=False):
-        matrix = Matrix(*stored.shape, packed_type(stored, compact), stored.data)
+        stored, dtype = to_pack(stored, compact)
+        matrix = Matrix(*stored.shape, dtype, stored.data)
         self._stored_types[matrix] = stored.dtype
         return matrix
 
@@ -79,7 +80,8 @@ class ReplayExecutor(Executor):
         return partial(self._run, program)
 
     def _run(self, program, *arrays):
-        counts, given = program.counts(arrays), dict(zip(program.inputs, arrays, strict=True))
+        counts = program.counts([len(x) for x in arrays])
+        given = dict(zip(program.inputs, arrays, strict=True))
         tensors = list(dict.fromkeys(x for op in program.instructions for x in op.tensors if x))
         request = [struct.pack("<i", len(tensors))]
         for x in tensors:

@@ -1,8 +1,4 @@
-"""Mel spectrograms, as a stage of the engine.
-
-The Fourier transform is a float32 matrix product. That is more arithmetic than an FFT, but it takes
-about as long as NumPy's, runs on the engine's threads and needs no op of its own.
-"""
+"""Mel spectrograms, as a stage of the engine."""
 
 from __future__ import annotations
 
@@ -36,20 +32,14 @@ class MelPower:
     """The power in each mel band of the frames samples[HOP * t : HOP * t + len(window)]."""
 
     def __init__(self, executor: Executor, window: Array, filters: Array) -> None:
-        bins = filters.shape[1]
-        self._taps = -(-len(window) // HOP)
-        fft_size = 2 * (bins - 1)
-        roots = np.exp(2j * np.pi * np.arange(fft_size) / fft_size)
-        waves = roots[np.outer(range(bins), range(len(window))) % fft_size] * window
-        basis = np.zeros((2 * bins, self._taps * HOP), np.float32)
-        basis[:, : len(window)] = np.vstack([waves.real, waves.imag])
-        fourier = Linear(executor.matrix(Stored.of(basis)))
-        bands = Linear(executor.matrix(Stored.of(np.hstack([filters, filters]))))
-
+        self._taps, fft_size = -(-len(window) // HOP), 2 * (filters.shape[1] - 1)
+        angles = -2 * np.pi * np.arange(fft_size) / fft_size
+        roots = executor.constant(np.array([np.cos(angles), np.sin(angles)]))
         ops = Ops("mel")
-        frames = ops.unfold(ops.label("mel.samples", ops.input("hops", HOP)), self._taps)
-        squares = ops.linear(frames, fourier, activation="square")  # [frames, 2 * bins]
-        self._stage = executor.compile(ops.finish(ops.linear(squares, bands)))
+        hops = ops.label("mel.samples", ops.input("hops", HOP))
+        power = ops.power_spectrum(hops, executor.constant(window), roots)
+        bands = Linear(executor.matrix(Stored.of(filters)))
+        self._stage = executor.compile(ops.finish(ops.linear(power, bands)))
 
     def __call__(self, samples: Floats, frames: int) -> Floats:
         """[frames, bands]. Samples past the end count as zeros."""

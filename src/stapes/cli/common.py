@@ -10,9 +10,7 @@ import typer
 
 from stapes.errors import OptionError, first_line
 
-MODEL_HELP = (
-    "A name from `stapes models`, a .gguf or .nemo file, a Whisper folder or a hub repository."
-)
+MODEL_HELP = "A name from `stapes models`, a model file, a Whisper folder or a hub repository."
 PRESET_NAMES = "F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M"
 
 ModelOption = Annotated[str, typer.Option("--model", "-m", help=MODEL_HELP)]
@@ -23,10 +21,16 @@ QuantOption = Annotated[
 LanguageOption = Annotated[
     str | None,
     typer.Option(
-        "--language", "-l", help="A code such as en, or a few to detect among, such as de,fr."
+        "--language",
+        "-l",
+        "--audio-language",
+        help="A code such as en, or a few to detect among, such as de,fr.",
     ),
 ]
-BeamOption = Annotated[int | None, typer.Option(help="Beams to search. By default 1: greedy.")]
+BeamOption = Annotated[
+    int | None,
+    typer.Option(help="Beams to search. By default 5 for Whistle or with keywords, else 1."),
+]
 ThreadsOption = Annotated[int | None, typer.Option(help="By default one for each usable CPU.")]
 FeedOption = Annotated[
     int | None, typer.Option(help="Stream the recording, in feeds of this many milliseconds.")

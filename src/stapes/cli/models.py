@@ -24,12 +24,13 @@ TargetArgument = Annotated[
 def models() -> None:
     """List the models that have names, and which of them are in the cache."""
     from stapes.formats.presets import PRESETS
-    from stapes.models.store import cache_folder, cached_path
+    from stapes.models.store import cache_folder, cached_cact, cached_path
 
     row = "{:<24}{:>10}  {:<10} {}".format
     print(row("Name", "Parameters", "Languages", "Cached"))
     for name, entry in CATALOGUE.items():
         cached = [q for q, p in PRESETS.items() if os.path.exists(cached_path(entry.repository, p))]
+        cached += [".cact"] * os.path.exists(cached_cact(entry.repository))
         label = f"{name} (default)" if name == DEFAULT_MODEL else name
         print(row(label, entry.parameters, entry.languages, " ".join(cached)).rstrip())
     print(f"\nThe cache is {printable(str(cache_folder()))}")

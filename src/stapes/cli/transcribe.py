@@ -62,8 +62,22 @@ def transcribe(
         ),
     ] = False,
     word_timestamps: Annotated[
-        bool, typer.Option("--word-timestamps", help="Give each word's times.")
+        bool,
+        typer.Option(
+            "--word-timestamps", "--audio-word-timestamps", help="Give each word's times."
+        ),
     ] = False,
+    keywords: Annotated[
+        list[str] | None, typer.Option(help="Words and phrases to favour, separated by commas.")
+    ] = None,
+    keywords_file: Annotated[
+        Path | None,
+        typer.Option("--keywords-file", "--audio-keywords", help="The same, one on each line."),
+    ] = None,
+    depth: Annotated[
+        int | None,
+        typer.Option("--depth", "--audio-depth", help="Whistle's decoder layers, 2 to 8."),
+    ] = None,
     stream_chunk_ms: FeedOption = None,
     stream_att_right: LookaheadOption = None,
     format: Annotated[
@@ -75,6 +89,10 @@ def transcribe(
     threads: ThreadsOption = None,
     backend: Annotated[str, typer.Option(help="auto, cpu, or reference (NumPy).")] = "auto",
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no notes.")] = False,
+    needle_audio: Annotated[
+        list[str] | None,
+        typer.Option("--audio", help="A recording, as in Cactus's engine. Prints JSON by default."),
+    ] = None,
     batch: Annotated[
         Path | None, typer.Option(help="A file with one path a line.", rich_help_panel=_PEER)
     ] = None,
@@ -89,7 +107,7 @@ def transcribe(
     kv_type: Annotated[Literal["auto", "f32", "f16"], typer.Option(hidden=True)] = "auto",
 ) -> None:
     """Turn recordings into text. A bad one does not stop the others, but the status is then 1."""
-    names = [*(audio or []), *(read_lines(batch) if batch else [])]
+    names = [*(audio or []), *(needle_audio or []), *(read_lines(batch) if batch else [])]
     if not names and not batch:
         raise OptionError("There is nothing to transcribe. Name a recording, or see --help.")
     if quiet:
@@ -100,26 +118,30 @@ def transcribe(
         require_count("--stream-chunk-ms", stream_chunk_ms, MAX_FEED_MS)
         if translate or beam_size not in (None, 1):
             raise OptionError("A stream offers neither --translate nor --beam-size. Leave it out.")
-    format = format or SUFFIXES.get(output.suffix.lower() if output else "", Format.TEXT)
+    favoured = [word for listed in keywords or [] for word in listed.split(",")]
+    favoured += read_lines(keywords_file) if keywords_file else []
+    usual = Format.JSON if needle_audio else Format.TEXT
+    format = format or SUFFIXES.get(output.suffix.lower() if output else "", usual)
     if format in SUBTITLES and len(names) > 1:
         raise OptionError(f"One {format} file holds one recording. Run stapes once for each.")
     if output:
-        check_output(output, [*names, model, str(batch)])
+        check_output(output, [*names, model, str(batch), str(keywords_file)])
     labelled = len(names) > 1 or batch is not None
     show = (BatchRenderer if batch_jsonl else Renderer)(format, timestamps, labelled)
     as_it_comes = bool(stream_chunk_ms) and show.is_bare_text and not batch_jsonl
 
     began = perf_counter()
-    loaded = stapes.load(model, quant, backend, threads)
+    loaded = stapes.load(model, quant, backend, threads, depth)
     header = show.header(1000 * (perf_counter() - began))
 
     def run(source: Audio, write: Callable[[str], None]) -> stapes.Transcript:
         if stream_chunk_ms:
-            stream = loaded.stream(stream_att_right, language)
+            stream = loaded.stream(stream_att_right, language, favoured)
             return _feed(stream, source, stream_chunk_ms, write if as_it_comes else None)
         return loaded.transcribe(
             source,
             language,
+            favoured,
             word_timestamps=timestamps in (Timestamps.WORD, Timestamps.TOKEN),
             beam_size=beam_size,
             translate=translate,

@@ -60,8 +60,8 @@ def validate(
     if dumps:
         comparison = against_dumps(path, executor, samples, dumps)
     else:
-        comparison = against_reference(path, executor, samples[:most], stream_att_right)
-    relative = max(default_limit(path), DUMPS_LIMIT if dumps else 0)
+        comparison = against_reference(path, quant, executor, samples[:most], stream_att_right)
+    relative = max(default_limit(path, quant), DUMPS_LIMIT if dumps else 0)
     rows = (limits or Tolerances({}, Limit(relative=relative))).check(comparison.pairs)
 
     print("\n".join(_table(rows)), end="\n\n")

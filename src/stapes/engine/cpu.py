@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from math import prod
 from queue import Empty, SimpleQueue
@@ -37,6 +36,11 @@ class _Form:
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
+    def allocate(self) -> Array:
+        if self.nbytes < 4096:  # not worth the microseconds of aligning it
+            return np.empty(self.shape, self.dtype)
+        return aligned(self.nbytes).view(self.dtype).reshape(self.shape)
+
 
 @dataclass(frozen=True)
 class _Plan:
@@ -65,7 +69,7 @@ class CpuExecutor(Executor):
         self._workspaces: SimpleQueue[Bytes] = SimpleQueue()
 
     def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
-        return self._pack(stored, packed_type(stored, compact), self._arena.take)
+        return self._pack(*to_pack(stored, compact), self._arena.take)
 
     def multiply(self, x: Floats, stored: Stored) -> Floats:
         ops, layer = Ops("once"), Linear(self._pack(stored, stored.dtype, aligned))
@@ -95,22 +99,51 @@ class CpuExecutor(Executor):
         instructions = np.array(records, native.INSTRUCTION)
         plans = lru_cache(64)(partial(self._plan, program, tensors))
 
-        def run(*arrays: Array) -> Sequence[Array]:
-            counts = program.counts(arrays)
-            plan = plans(**counts)
-            _check(program, plan.inputs, arrays)
-            outputs = [aligned(f.nbytes).view(f.dtype).reshape(f.shape) for f in plan.outputs]
-            buffers = plan.buffers.copy()
-            buffers["data"][: plan.temporaries.start] = [x.ctypes.data for x in (*arrays, *outputs)]
-            profile, seconds = self.profile, np.zeros(len(instructions))
-            with self._workspace(plan.workspace_bytes) as workspace:
-                buffers["data"][plan.temporaries] += workspace.ctypes.data
-                self.engine.run(instructions, buffers, seconds)
-            if profile is not None:
-                profile.add(program, counts, seconds)
-            return outputs
+        def bind(*last: Array) -> Stage:
+            first = len(program.inputs) - len(last)
+            fixed = [x.ctypes.data for x in last]
 
-        return run
+            @lru_cache(16)
+            def prepare(*lengths: int) -> tuple[_Plan, Counts]:
+                counts = program.counts([*lengths, *map(len, last)])
+                plan = plans(**counts)
+                _check(program, plan.inputs[first:], last)
+                buffers = plan.buffers.copy()
+                buffers["data"][first : len(program.inputs)] = fixed
+                return replace(plan, buffers=buffers, inputs=plan.inputs[:first]), counts
+
+            def run(*arrays: Array) -> Sequence[Array]:
+                return self._run(program, instructions, *prepare(*map(len, arrays)), arrays)
+
+            return run
+
+        stage = bind()
+        vars(stage)["bind"] = bind
+        return stage
+
+    def _run(
+        self,
+        program: Program,
+        instructions: Array,
+        plan: _Plan,
+        counts: Counts,
+        arrays: Sequence[Array],
+    ) -> list[Array]:
+        _check(program, plan.inputs, arrays)
+        outputs = [form.allocate() for form in plan.outputs]
+        workspace = self._borrow(plan.workspace_bytes)
+        buffers = plan.buffers.copy()
+        addresses = buffers["data"]
+        addresses[: len(arrays)] = [x.ctypes.data for x in arrays]
+        addresses[len(program.inputs) : plan.temporaries.start] = [x.ctypes.data for x in outputs]
+        addresses[plan.temporaries] += workspace.ctypes.data
+        profile = self.profile
+        seconds = np.zeros(len(instructions)) if profile else None
+        self.engine.run(instructions, buffers, seconds)
+        self._workspaces.put(workspace)
+        if profile and seconds is not None:
+            profile.add(program, counts, seconds)
+        return outputs
 
     def _plan(self, program: Program, tensors: list[Tensor], /, **counts: int) -> _Plan:
         outside = len(program.inputs) + len(program.outputs)
@@ -139,22 +172,21 @@ class CpuExecutor(Executor):
         size = self.engine.memory_size(x.dtype, rows, x.heads)
         return _Form((rows, -(-size // rows)), np.dtype(np.uint8))
 
-    @contextmanager
-    def _workspace(self, size: int) -> Iterator[Bytes]:
-        """Lend memory whose pages an earlier run has already faulted in."""
+    def _borrow(self, size: int) -> Bytes:
+        """Memory whose pages an earlier run has already faulted in, if there is any."""
         try:
             workspace = self._workspaces.get_nowait()
         except Empty:
-            workspace = aligned(size)
-        if len(workspace) < size:
-            workspace = aligned(size)
-        yield workspace
-        self._workspaces.put(workspace)
+            return aligned(size)
+        return workspace if len(workspace) >= size else aligned(size)
 
 
-def packed_type(stored: Stored, compact: bool) -> DType:
-    whole_blocks = stored.shape[1] % DType.Q8_0.block_size == 0
-    return DType.Q8_0 if compact and stored.dtype == DType.F16 and whole_blocks else stored.dtype
+def to_pack(stored: Stored, compact: bool) -> tuple[Stored, DType]:
+    """What the `pack` op reads, and the type that it makes of it."""
+    if not compact or stored.dtype.block_size > 1 or stored.shape[1] % DType.Q8_0.block_size:
+        return stored, stored.dtype
+    halves = stored if stored.dtype == DType.F16 else Stored.of(stored.floats(), DType.F16)
+    return halves, DType.Q8_0
 
 
 def _table_order(program: Program) -> list[Tensor]:
@@ -167,9 +199,9 @@ def _table_order(program: Program) -> list[Tensor]:
 
 
 def _check(program: Program, forms: Sequence[_Form], arrays: Sequence[Array]) -> None:
-    for position, (form, array) in enumerate(zip(forms, arrays, strict=True)):
+    for form, array in zip(forms, arrays, strict=True):
         if array.shape != form.shape or array.dtype != form.dtype or not array.flags.c_contiguous:
             raise EngineError(
-                f"{program.name}: input {position} must be a contiguous {form.dtype} array of "
+                f"{program.name}: an input must be a contiguous {form.dtype} array of "
                 f"shape {form.shape}, not {array.dtype} {array.shape}."
             )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stapes.engine.program import Matrix, Program, Tensor
-from stapes.engine.storage import Array, Floats, Stored
+from stapes.engine.storage import NUMPY_TYPES, Array, DType, Floats, Stored
 from stapes.errors import OptionError
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Executor(ABC):
 
     @abstractmethod
     def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
-        """Load weights [outputs, inputs]. `compact` allows F16 ones to be rounded to Q8_0."""
+        """Load weights [outputs, inputs]. `compact` allows floats to be rounded to Q8_0."""
 
     @abstractmethod
     def compile(self, program: Program) -> Stage: ...
@@ -40,10 +40,18 @@ class Executor(ABC):
         """x @ weights.T, once, without keeping the weights."""
         return x @ stored.floats().T
 
-    def constant(self, values: Array) -> Tensor:
-        """Load a float32 vector, as one row, or a table of rows."""
-        data = np.array(values, np.float32, order="C", ndmin=2)
-        return Tensor(len(data), data.shape[1], data=data)
+    def constant(self, values: Array, dtype: DType = DType.F32) -> Tensor:
+        """Load a vector, as one row, or a table of rows."""
+        data = np.array(values, NUMPY_TYPES[dtype], order="C", ndmin=2)
+        return Tensor(len(data), data.shape[1], dtype, data)
+
+
+def bind(stage: Stage, *last: Array) -> Stage:
+    """Fix a stage's last arguments, such as caches, so that they are checked only once."""
+    if own := getattr(stage, "bind", None):
+        bound: Stage = own(*last)
+        return bound
+    return lambda *first: stage(*first, *last)
 
 
 def create_executor(backend: str = "auto", threads: int | None = None) -> Executor:

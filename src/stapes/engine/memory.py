@@ -25,6 +25,11 @@ def aligned(size: int, alignment: int = _LINE) -> Bytes:
     return block[start : start + size]
 
 
+def aligned_floats(rows: int, width: int) -> NDArray[np.float32]:
+    """An unwritten cache, which no vector of a kernel reads across two cache lines."""
+    return aligned(4 * rows * width).view(np.float32).reshape(rows, width)
+
+
 class Arena:
     """Hands out weights' memory from blocks large enough for NumPy to put on huge pages.
 

@@ -77,12 +77,12 @@ class Program:
     outputs: tuple[Tensor, ...]
     labels: Mapping[str, Tensor] = field(default_factory=dict)  # for `stapes validate`
 
-    def counts(self, arrays: Sequence[Array]) -> dict[str, int]:
-        """Read the named row counts off the arrays given for the inputs."""
-        if len(arrays) != len(self.inputs):
-            raise EngineError(f"{self.name} takes {len(self.inputs)} inputs, not {len(arrays)}.")
+    def counts(self, lengths: Sequence[int]) -> dict[str, int]:
+        """Read the named row counts off the lengths of the arrays given for the inputs."""
+        if len(lengths) != len(self.inputs):
+            raise EngineError(f"{self.name} takes {len(self.inputs)} inputs, not {len(lengths)}.")
         return {
-            tensor.rows.name: len(array)
-            for tensor, array in zip(self.inputs, arrays, strict=True)
+            tensor.rows.name: length
+            for tensor, length in zip(self.inputs, lengths, strict=True)
             if isinstance(tensor.rows, Rows)
         }

@@ -26,7 +26,7 @@ class ReferenceExecutor(Executor):
         return partial(self._run, program)
 
     def _run(self, program: Program, *arrays: Array) -> Sequence[Array]:
-        counts = program.counts(arrays)
+        counts = program.counts([len(x) for x in arrays])
         values: dict[Tensor, Array] = dict(zip(program.inputs, arrays, strict=True))
         last_use = {tensor: op for op in program.instructions for tensor in op.operands}
         seconds = []

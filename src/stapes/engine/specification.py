@@ -16,6 +16,9 @@ from stapes.engine.ops import ACTIVATIONS, Activation
 from stapes.engine.program import Instruction
 from stapes.engine.storage import Array, Floats, Ints
 
+_RMS_EPSILON = 1e-6
+_SINKHORN_ROUNDS = 20  # it does not converge, so the count matters
+
 _erf = np.vectorize(math.erf, otypes=[np.float32])
 
 
@@ -27,7 +30,7 @@ def _sigmoid(x: Array) -> Array:
 _ACTIVATE: dict[Activation, Callable[[Array], Array]] = {
     "identity": lambda x: x,
     "gelu": lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2,
-    "square": np.square,
+    "sigmoid": _sigmoid,
     "relu": lambda x: np.maximum(x, 0),
     "silu": lambda x: x * _sigmoid(x),
 }
@@ -37,11 +40,116 @@ def linear(
     op: Instruction, x: Floats, weight: Floats, bias: Floats | None, residual: Floats | None
 ) -> Array:
     y = _activate(op.ints[0], _plus(x.reshape(-1, weight.shape[1]) @ weight.T, bias))
-    return _plus(op.real * y.reshape(len(x), op.results[0].width), residual)
+    y = op.real * y.reshape(len(x), op.results[0].width)
+    return y * residual if op.ints[1] and residual is not None else _plus(y, residual)
 
 
 def lookup(op: Instruction, table: Floats, ids: Ints, residual: Floats | None) -> Array:
-    return _plus(table[ids[:, 0]], residual)
+    rows = np.where(ids[:, :, None] < 0, 0, table[ids])
+    return _plus(rows.reshape(len(ids), op.results[0].width), residual)
+
+
+def rms_norm(
+    op: Instruction, x: Floats, gain: Floats, residual: Floats | None, turns: Floats | None
+) -> Array:
+    y = _activate(op.ints[0], _unit(x.reshape(len(x), -1, gain.shape[1])) * gain)
+    if turns is not None:
+        (a, b), (cosine, sine) = np.split(y, 2, 2), np.split(turns[:, None], 2, 2)
+        y = np.concatenate([a * cosine - b * sine, a * sine + b * cosine], 2)
+    return _plus(y.reshape(x.shape), residual)
+
+
+def add_matching(op: Instruction, x: Floats, key: Floats, value: Floats) -> Array:
+    match = (_unit(x) * _unit(key)).sum(1, keepdims=True) / x.shape[1] ** 0.5
+    return _plus(x, _sigmoid(match) * value)
+
+
+def mix_parts(op: Instruction, x: Floats, weights: Floats) -> Array:
+    mixed: Array = weights @ x.reshape(len(x), weights.shape[1], -1)
+    return mixed.reshape(len(x), -1)
+
+
+def read_lanes(op: Instruction, x: Floats, logits: Floats, affine: Floats) -> tuple[Array, ...]:
+    lanes = x.shape[1] // op.results[0].width
+    read, write, across = np.hsplit(logits / _rms(x) * affine[0] + affine[1], [lanes, 2 * lanes])
+    across = across.reshape(-1, lanes, lanes).astype(np.float64)
+    for axis in (2, 1) * _SINKHORN_ROUNDS:
+        across -= np.logaddexp.reduce(across, axis, keepdims=True)
+    mix = [_sigmoid(read), 2 * _sigmoid(write), np.exp(across).reshape(len(x), -1)]
+    drawn = np.einsum("rl,rlc->rc", mix[0], x.reshape(len(x), lanes, -1))
+    return drawn, np.hstack(mix, dtype=np.float32)
+
+
+def write_lanes(op: Instruction, x: Floats, mix: Floats, before: Floats, after: Floats) -> Array:
+    lanes = x.shape[1] // before.shape[1]
+    _, write, across = np.hsplit(mix, [lanes, 2 * lanes])
+    kept = across.reshape(-1, lanes, lanes) @ x.reshape(len(x), lanes, -1)
+    return _plus(kept, write[:, :, None] * (after - before)[:, None]).reshape(x.shape)
+
+
+def monarch(
+    op: Instruction,
+    x: Floats,
+    gain: Floats,
+    diagonals: Floats,
+    left: Floats,
+    right: Floats,
+    probes: Floats,
+    shifts: Floats,
+    permutations: Ints,
+) -> Array:
+    def kronecker(z: Array, stage: int) -> Array:
+        a, b = np.vsplit(left, 3)[stage], np.vsplit(right, 3)[stage]
+        product: Array = a @ z.reshape(len(z), len(a), len(b)) @ b
+        return product.reshape(z.shape)
+
+    (first, slope, bias, third, last), h = diagonals, _unit(x) * gain
+    condition = 1 + _softmax(h @ probes.T) @ shifts
+    z = kronecker(first * np.pad(h, [(0, 0), (0, len(first) - x.shape[1])]), 0)[:, permutations[0]]
+    z = kronecker(_ACTIVATE["silu"](slope * condition * z + bias), 1)[:, permutations[1]]
+    return _plus(x, op.real * (last * kronecker(third * z, 2))[:, : x.shape[1]])
+
+
+def power_spectrum(op: Instruction, hops: Floats, window: Floats, roots: Floats) -> Array:
+    frames = sliding_window_view(hops.ravel(), window.shape[1])[:: hops.shape[1]]
+    spectrum = np.fft.rfft(frames * window.astype(np.float64), roots.shape[1])
+    return np.square(np.abs(spectrum), dtype=np.float32)
+
+
+def convolve(op: Instruction, x: Floats, taps: Floats) -> Array:
+    padded = np.pad(x, [((len(taps) - 1) // 2, len(taps) // 2), (0, 0)])
+    y: Array = np.einsum("rct,tc->rc", sliding_window_view(padded, len(taps), 0), taps)
+    return y
+
+
+def convolve_history(
+    op: Instruction, x: Floats, taps: Floats, cache: Floats, paths: Ints, positions: Ints
+) -> Array:
+    out = np.empty_like(x)
+    for row, past in enumerate(_pasts(x, cache, paths, positions)):
+        reached = past[:: op.ints[0]][: len(taps)]
+        out[row] = (reached * taps[: len(reached)]).sum(0)
+    return out
+
+
+def hash_ngrams(op: Instruction, tokens: Ints, cache: Ints, paths: Ints, positions: Ints) -> Array:
+    (slots, stride, *orders), ids = op.ints, np.empty((len(tokens), op.results[0].width), np.int32)
+    for row, past in enumerate(_pasts(tokens, cache, paths, positions)):
+        for table in range(ids.shape[1]):
+            index, own = divmod(table, ids.shape[1] // len(orders))
+            code = 0x9E3779B9 * (index * stride + own + 1) % 2**32
+            for token in past[: orders[index], 0].tolist():
+                code = (code ^ token) * 0x01000193 % 2**32
+            known = len(past) >= orders[index]
+            ids[row, table] = table * slots + (code ^ code >> 15) % slots if known else -1
+    return ids
+
+
+def attention_map(op: Instruction, q: Floats, memory: Floats) -> Array:
+    heads, memory_heads, head = op.ints
+    keys = _heads(memory[:, : q.shape[1] // heads * memory_heads], memory_heads)
+    weights = _softmax(op.real * _heads(q, heads)[head] @ keys[head * memory_heads // heads].T)
+    return np.pad(weights, [(0, 0), (0, op.results[0].width - len(memory))])
 
 
 def layer_norm(op: Instruction, x: Floats, gain: Floats, bias: Floats) -> Array:
@@ -146,13 +254,8 @@ def attend_history(
     paths: Ints,
     positions: Ints,
 ) -> Array:
-    cells = np.take_along_axis(paths, positions, 1)[:, 0]
-    keys[cells], values[cells] = k, v
-    out = np.empty((len(q), op.results[0].width), np.float32)
-    for row, position in enumerate(positions[:, 0]):
-        past = paths[row, : position + 1]
-        out[row] = _attention(op, q[row : row + 1], keys[past], values[past])
-    return out
+    pasts = zip(_pasts(k, keys, paths, positions), _pasts(v, values, paths, positions), strict=True)
+    return np.vstack([_attention(op, q[row : row + 1], *past) for row, past in enumerate(pasts)])
 
 
 def rank(op: Instruction, logits: Floats, bias: Floats, spans: Ints) -> tuple[Array, ...]:
@@ -184,8 +287,28 @@ def _heads(x: Array, count: int) -> Array:
 
 def _mix(scores: Array, values: Array) -> Array:
     """softmax(scores) @ values, with the heads joined again."""
-    weights = np.exp(scores - scores.max(2, keepdims=True))
-    return np.hstack(weights / weights.sum(2, keepdims=True) @ values)
+    return np.hstack([*_softmax(scores) @ values])
+
+
+def _softmax(scores: Array) -> Array:
+    weights: Array = np.exp(scores - scores.max(-1, keepdims=True))
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
+
+
+def _rms(x: Array) -> Array:
+    root: Array = np.sqrt(np.square(x).mean(-1, keepdims=True) + _RMS_EPSILON)
+    return root
+
+
+def _unit(x: Array) -> Array:
+    return x / _rms(x)
+
+
+def _pasts(x: Array, cache: Array, paths: Ints, positions: Ints) -> Iterator[Array]:
+    """Enter x in the cache, then give each row's sequence so far, the latest first."""
+    cache[np.take_along_axis(paths, positions, 1)[:, 0]] = x
+    return (cache[path[position::-1]] for path, (position,) in zip(paths, positions, strict=True))
 
 
 def _attention(op: Instruction, q: Array, k: Array, v: Array) -> Array:

@@ -25,6 +25,8 @@ class DType(IntEnum):
     Q5_K = 13
     Q6_K = 14
     I32 = 26
+    CQ2 = 102  # these two are not in GGUF, but in .cact files
+    CQ4 = 104
 
     @property
     def block_size(self) -> int:
@@ -44,7 +46,11 @@ _BLOCKS = {
     DType.Q5_K: (256, 176),
     DType.Q6_K: (256, 210),
     DType.I32: (1, 4),
+    DType.CQ2: (128, 34),
+    DType.CQ4: (128, 66),
 }
+CODE_BITS = {DType.CQ2: 2, DType.CQ4: 4}
+LEVELS_BYTES = 64
 
 NUMPY_TYPES: dict[DType, type[np.generic]] = {
     DType.F32: np.float32,
@@ -55,16 +61,22 @@ NUMPY_TYPES: dict[DType, type[np.generic]] = {
 
 @dataclass(frozen=True)
 class Stored:
-    """A tensor as model files keep it: row-major, and possibly quantised."""
+    """A tensor as model files keep it: row-major, and possibly quantised.
+
+    A CQ matrix is 16 float32 levels, the codes of each row, and a float16 length for each group.
+    Its rows are padded to whole groups, and a group is length * Hadamard @ levels[codes].
+    """
 
     dtype: DType
     shape: tuple[int, ...]
     data: NDArray[np.uint8]  # flat
 
     def __post_init__(self) -> None:
-        if self.shape[-1] % self.dtype.block_size:
+        padding, coded = -self.shape[-1] % self.dtype.block_size, self.dtype in CODE_BITS
+        if padding and not coded:
             raise ValueError(f"{self.shape} is not made of whole {self.dtype.name} blocks")
-        if self.data.shape != (self.dtype.nbytes(prod(self.shape)),):
+        elements = prod(self.shape[:-1]) * (self.shape[-1] + padding)
+        if self.data.shape != (self.dtype.nbytes(elements) + coded * LEVELS_BYTES,):
             raise ValueError(f"{self.data.nbytes} bytes are not {self.shape} {self.dtype.name}")
 
     @classmethod
@@ -76,9 +88,22 @@ class Stored:
     def floats(self) -> Floats:
         if self.dtype in NUMPY_TYPES:
             values = self.data.view(NUMPY_TYPES[self.dtype])
+        elif self.dtype in CODE_BITS:
+            values = self._decoded()
         else:
             import gguf
 
             rows = self.data.reshape(prod(self.shape[:-1]), -1)
             values = gguf.dequantize(rows, gguf.GGMLQuantizationType(self.dtype))
         return values.astype(np.float32, copy=False).reshape(self.shape)
+
+    def _decoded(self) -> Array:
+        bits, size = CODE_BITS[self.dtype], self.dtype.block_size
+        groups = self.shape[0] * -(-self.shape[1] // size)
+        levels, codes, lengths = np.split(self.data, [LEVELS_BYTES, len(self.data) - 2 * groups])
+        in_byte = np.arange(256)[:, None] >> np.arange(0, 8, bits) & (1 << bits) - 1
+        rotated = levels.view("<f4")[in_byte].take(codes, 0).reshape(groups, size)
+        index = np.arange(size)
+        signs = np.float32(size**-0.5) * (1 - 2 * (np.bitwise_count(index[:, None] & index) % 2.0))
+        values: Array = rotated @ signs.astype(np.float32) * lengths.view("<f2")[:, None]
+        return values.reshape(self.shape[0], -1)[:, : self.shape[1]]

@@ -71,7 +71,7 @@ def run_bench(
     samples, executor = read_all(audio), CpuExecutor(threads)
     path = fetch(name, quant)
     began = perf_counter()
-    model = Model(path, executor)
+    model = Model(path, executor, quant)
     load_seconds = perf_counter() - began
 
     runs = []

@@ -75,18 +75,12 @@ def _encode(model: Nemotron, samples: Floats, lookahead: int) -> Floats:
     """Run the encoder and the joint's first step, for the trace. Returns the mel."""
     mel = model.log_mel(np.pad(model.emphasize(samples), (WINDOW // 2, 0)), len(samples) // HOP)
     mel = np.pad(mel, [(0, 1), (0, 0)])
-    features = _subsample(model, mel)
+    features = model.subsampler.whole(mel)
     if lookahead == 0:
-        features[1] = _subsample(model, np.pad(mel[:_HISTORY], [(FACTOR, 0), (0, 0)]))[2]
+        features[1] = model.subsampler.whole(np.pad(mel[:_HISTORY], [(FACTOR, 0), (0, 0)]))[2]
     _, projected = model.encode(features, model.new_state(lookahead))
     model.head.join(projected[:1], model.head.start[0])
     return mel
-
-
-def _subsample(model: Nemotron, mel: Floats) -> Floats:
-    frames = range(model.subsampler.frames(len(mel)))
-    padded = np.pad(mel, [(-model.subsampler.reads(frames).start, FACTOR), (0, 0)])
-    return model.subsampler(padded, frames, len(mel))
 
 
 def _offline(model: Nemotron, mel: Floats, trace: dict[str, Array]) -> Iterator[tuple[str, Array]]:

@@ -16,6 +16,7 @@ from stapes.engine.storage import Array, DType, Floats
 from stapes.engine.tracing import TracingExecutor
 from stapes.errors import AudioError
 from stapes.evaluate.bench import stream_whole
+from stapes.formats.cact import is_cact
 from stapes.formats.gguf import GgufFile
 from stapes.transcription.results import Transcript
 
@@ -26,7 +27,7 @@ _LIMITS = {DType.F32: 1e-3, DType.F16: 5e-3}
 _QUANTISED_LIMIT = 0.15
 
 # The inside of the first block, and the output of every block.
-_SHOWN = re.compile(r"(?!enc\.block\.)|enc\.block\.(0\.\w+|\d+\.out)$")
+_SHOWN = re.compile(r"(?!\w+\.block\.)|enc\.block\.(0\.\w+|\d+\.out)$")
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,19 @@ class Comparison:
     texts: dict[str, str]
 
 
-def default_limit(path: Path) -> float:
+def default_limit(path: Path, quant: str | None) -> float:
+    if is_cact(path):
+        return _LIMITS[DType.F32] if str(quant).upper() == "F32" else _QUANTISED_LIMIT
     with GgufFile(path) as file:
         return max(_LIMITS.get(info.dtype, _QUANTISED_LIMIT) for info in file.tensors.values())
 
 
 def against_reference(
-    path: Path, executor: Executor, samples: Floats, lookahead: int | None
+    path: Path, quant: str | None, executor: Executor, samples: Floats, lookahead: int | None
 ) -> Comparison:
     """With a `lookahead`, both sides stream."""
     fast, exact = (TracingExecutor(x, _SHOWN.match) for x in (executor, ReferenceExecutor()))
-    texts = {x.name: _run(Model(path, x), samples, lookahead).text for x in (fast, exact)}
+    texts = {x.name: _run(Model(path, x, quant), samples, lookahead).text for x in (fast, exact)}
     if "enc.final" not in exact.trace:
         raise AudioError("The recording is silent, so nothing ran. Give one with speech.")
     return Comparison(list(_pairs(fast.trace, exact.trace)), texts)

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stapes.engine.storage import DType, Stored
-from stapes.errors import ModelError
+from stapes.errors import ModelError, first_line
 
 T = TypeVar("T")
 
@@ -80,6 +81,37 @@ class Checkpoint(ABC):
         if (found := self.tensors[name].shape) != shape:
             raise self.damaged(f"the tensor {name} has shape {found}, not {shape}")
         return self.read(name)
+
+
+class OpenFile(Checkpoint):
+    """Tensors are read, not mapped: once packed, they should not count twice in memory."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._file = path.open("rb")
+        except OSError as error:
+            raise ModelError(
+                f"Cannot open the model {path}: {first_line(error)}. Check the path."
+            ) from error
+        try:
+            self._read_header()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._file.close()
+
+    @abstractmethod
+    def _read_header(self) -> None: ...
+
+    def _read_bytes(self, offset: int, size: int) -> NDArray[np.uint8]:
+        data = np.empty(size, np.uint8)
+        self._file.seek(offset)
+        if self._file.readinto(data.data) < size:
+            raise self.damaged("it shrank while it was being read")
+        return data
 
 
 def header(groups: Mapping[str, Mapping[str, object]]) -> dict[str, object]:

@@ -9,13 +9,12 @@ import mmap
 import os
 import struct
 from math import prod
-from pathlib import Path
 
 import numpy as np
 
 from stapes.engine.storage import DType, Stored
-from stapes.errors import ModelError, first_line
-from stapes.formats.checkpoint import MAX_SIZE, Checkpoint, TensorInfo
+from stapes.errors import ModelError
+from stapes.formats.checkpoint import MAX_SIZE, OpenFile, TensorInfo
 
 MAX_ENTRIES = 1 << 16  # settings, and tensors
 
@@ -25,7 +24,7 @@ _NUMBERS = dict(enumerate(["u1", "i1", "<u2", "<i2", "<u4", "<i4", "<f4", "?"]))
     11: "<i8",
     12: "<f8",
 }
-_WEIGHT_TYPES = [dtype for dtype in DType if dtype != DType.I32]
+_WEIGHT_TYPES = [DType.F32, DType.F16, DType.Q8_0, DType.Q4_K, DType.Q5_K, DType.Q6_K]
 
 
 class _Damage(Exception):
@@ -90,28 +89,12 @@ class _Cursor:
         return numbers if is_array else numbers[0]
 
 
-class GgufFile(Checkpoint):
-    """Tensors are read, not mapped: once packed, they should not count twice in memory."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self._file = path.open("rb")
-        except OSError as error:
-            raise ModelError(
-                f"Cannot open the model {path}: {first_line(error)}. Check the path."
-            ) from error
-        try:
-            self._read_header()
-        except BaseException:
-            self.close()
-            raise
-
+class GgufFile(OpenFile):
     def _read_header(self) -> None:
         if self._file.read(4) != b"GGUF":
             raise ModelError(
-                f"{self.path} is not a GGUF file. Give a .gguf or .nemo file, a Whisper folder "
-                "with safetensors, or a name from `stapes models`."
+                f"{self.path} is not a GGUF file. Give a .gguf, .cact or .nemo file, "
+                "a Whisper folder with safetensors, or a name from `stapes models`."
             )
         with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             try:
@@ -162,11 +145,5 @@ class GgufFile(Checkpoint):
 
     def read(self, name: str) -> Stored:
         info = self.tensors[name]
-        data = np.empty(info.dtype.nbytes(prod(info.shape)), np.uint8)
-        self._file.seek(self._offsets[name])
-        if self._file.readinto(data.data) < len(data):
-            raise self.damaged("it shrank while it was being read")
+        data = self._read_bytes(self._offsets[name], info.dtype.nbytes(prod(info.shape)))
         return Stored(info.dtype, info.shape, data)
-
-    def close(self) -> None:
-        self._file.close()

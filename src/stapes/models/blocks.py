@@ -33,11 +33,13 @@ class Weights:
 
     checkpoint: Checkpoint
     executor: Executor
+    exact: bool = False  # whether to compute in float32, whatever the file holds
 
     @cached_property
     def quantised(self) -> bool:
         """In such a file, convolutions are floats only because GGUF cannot quantise their shape."""
-        return any(info.dtype.block_size > 1 for info in self.checkpoint.tensors.values())
+        blocks = (info.dtype.block_size > 1 for info in self.checkpoint.tensors.values())
+        return not self.exact and any(blocks)
 
     def floats(self, name: str, *shape: int) -> Floats:
         return self.checkpoint.tensor(name, *shape).floats()
@@ -48,7 +50,9 @@ class Weights:
     def matrix(self, name: str, outputs: int, inputs: int, *ones: int) -> Matrix:
         """`ones` are the further axes of a pointwise convolution."""
         stored = self.checkpoint.tensor(name, outputs, inputs, *ones)
-        return self.executor.matrix(replace(stored, shape=(outputs, inputs)), self.quantised)
+        stored = Stored.of(stored.floats()) if self.exact else stored
+        compact = self.quantised and stored.dtype == DType.F16
+        return self.executor.matrix(replace(stored, shape=(outputs, inputs)), compact)
 
     def linear(self, name: str, outputs: int, inputs: int, *ones: int, bias: bool = True) -> Linear:
         weight = self.matrix(f"{name}.weight", outputs, inputs, *ones)
@@ -59,7 +63,7 @@ class Weights:
         kernel = self.floats(f"{name}.weight", outputs, inputs, taps)
         compact = self.quantised and inputs == outputs  # not the first, which reads the spectrum
         rows = kernel.swapaxes(1, 2).reshape(outputs, -1)
-        weight = self.executor.matrix(Stored.of(rows, DType.F16 if compact else DType.F32), compact)
+        weight = self.executor.matrix(Stored.of(rows), compact)
         return Linear(weight, self.constant(f"{name}.bias", outputs))
 
     def norm(self, name: str, width: int) -> Norm:

@@ -35,6 +35,7 @@ CATALOGUE = dict(
         _whisper("large-v3", "1550 M", "100"),
         _whisper("large-v3-turbo", "809 M", "100"),
         ("nemotron", Entry(f"handy-computer/{_NEMOTRON}-gguf", "618 M", "English")),
+        ("whistle", Entry("Cactus-Compute/whistle", "55 M", "7")),
     ]
 )
 

@@ -21,7 +21,7 @@ _TIMEOUT_SECONDS = 30
 
 
 def download(repository: str, preset: Preset) -> Path:
-    """A repository's model, in the hub client's own cache: a GGUF or .nemo file, or a folder.
+    """A repository's model, in the hub client's own cache: a model file, or a folder.
 
     Among GGUF files it takes the one in `preset`, and failing that the finest.
     """
@@ -30,12 +30,14 @@ def download(repository: str, preset: Preset) -> Path:
     with _explained(repository):
         present = _list_files(repository)
         # A repository may hold the same model in several forms, and other programs' GGUF files.
-        endings = [".nemo"]
+        endings = [f"{repository.partition('/')[2].lower()}.cact", ".cact", ".nemo"]
         if WEIGHTS_FILE not in present and WEIGHTS_INDEX not in present:
             endings += [*(f"{name.lower()}.gguf" for name in (preset.name, *PRESETS)), ".gguf"]
         for ending in endings:
             if names := [name for name in present if _is_file_of(name.lower(), ending)]:
-                return Path(hf_hub_download(repository, min(names)))
+                return Path(
+                    hf_hub_download(repository, min(names, key=lambda name: (len(name), name)))
+                )
         return _download_folder(repository, present)
 
 
@@ -46,7 +48,7 @@ def _is_file_of(name: str, ending: str) -> bool:
 def _download_folder(repository: str, present: list[str]) -> Path:
     if "config.json" not in present or {WEIGHTS_FILE, WEIGHTS_INDEX}.isdisjoint(present):
         raise ModelError(
-            f"The repository {repository} holds no model in GGUF, .nemo or safetensors. "
+            f"The repository {repository} holds no model in GGUF, .cact, .nemo or safetensors. "
             "`stapes models` lists some that do."
         )
     settings = [hf_hub_download(repository, name) for name in SETTINGS_FILES if name in present]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stapes.audio.mel import MelPower, mel_filters
+from stapes.engine.executor import Stage, bind
+from stapes.engine.memory import aligned_floats
 from stapes.engine.ops import Distances, Filters, Linear, Ops, Ring
 from stapes.engine.program import Program
 from stapes.engine.storage import DType, Floats
@@ -25,7 +27,7 @@ class EncoderState:
     """What one stream has heard so far, in a fixed amount of memory."""
 
     chunk: int  # frames that see each other: the lookahead, plus one
-    rings: list[Floats]  # the three of each BlockState
+    encoder: Stage  # bound to this stream's rings, the three of each BlockState
     position: int = 0  # the next frame
 
 
@@ -54,12 +56,13 @@ class Nemotron:
     def new_state(self, lookahead: int) -> EncoderState:
         size = self.settings
         lengths = [size.past_frames, size.past_frames, size.taps - 1] * size.layers
-        return EncoderState(lookahead + 1, [np.empty((n, size.width), np.float32) for n in lengths])
+        rings = [aligned_floats(length, size.width) for length in lengths]
+        return EncoderState(lookahead + 1, bind(self._encoder, *rings))
 
     def encode(self, features: Floats, state: EncoderState) -> tuple[Floats, Floats]:
         """The output for the next whole chunks, or the last frames, and the joint's view of it."""
         run = np.array([[0, state.position, len(features), state.chunk]], np.int32)
-        encoded, projected = self._encoder(features, run, *state.rings)
+        encoded, projected = state.encoder(features, run)
         state.position += len(features)
         return encoded, projected
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from stapes.errors import ModelError, OptionError, first_line
 from stapes.files import link_or_copy
+from stapes.formats.cact import is_cact
 from stapes.formats.checkpoint import Checkpoint
 from stapes.formats.gguf import GgufFile
 from stapes.formats.presets import Preset, find_preset
 from stapes.models.catalogue import ALIASES, CATALOGUE
-from stapes.models.nemotron_settings import NemotronSettings
 
 log = logging.getLogger("stapes")
 
@@ -48,6 +48,10 @@ def cached_path(source: str | Path, preset: Preset) -> Path:
     state = [(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in parts if f.exists()]
     digest = sha256(ascii(state).encode()).hexdigest()[:12]
     return cache_folder() / f"{source.name[:64]}-{digest}.{preset.name}.gguf"
+
+
+def cached_cact(repository: str) -> Path:
+    return cache_folder() / f"{repository.replace('/', '--')}.cact"
 
 
 def find_source(name: ModelName) -> str | Path:
@@ -84,8 +88,10 @@ def open_source(source: Path) -> Checkpoint:
 
 def convert(source: str | Path, preset: Preset, path: Path) -> None:
     from stapes.formats.gguf_writer import write_gguf
+    from stapes.models.nemotron_settings import NemotronSettings
 
-    source = _local(source, preset)
+    if is_cact(source := _local(source, preset)):
+        raise OptionError(f"{source} is a .cact file, which runs as it is and cannot be converted.")
     if os.path.exists(path) and path.samefile(source):
         raise OptionError(f"Writing {path} would destroy the source. Choose another name.")
     with open_source(source) as checkpoint:
@@ -105,26 +111,34 @@ def _local(source: str | Path, preset: Preset) -> Path:
 def _runs_as_it_is(source: Path, preset: Preset | None) -> bool:
     if source.is_dir() or source.suffix.lower() in _NEMO_SUFFIXES:
         return False
-    if preset is None:
+    if preset is None or is_cact(source):
         return True
     with GgufFile(source) as file:
         return file.setting("general.file_type", int, -1) == preset.file_type
 
 
 def fetch(name: ModelName, quant: str | None = None) -> Path:
-    """The file to run. Without `quant`, a GGUF file is run as it is and anything else as Q8_0."""
-    source, preset = find_source(name), find_preset(quant)
-    if isinstance(source, Path) and _runs_as_it_is(source, None if quant is None else preset):
+    """The file to run. Without `quant`, a model file is run as it is and anything else as Q8_0."""
+    path = _fetch(find_source(name), find_preset(quant), as_it_is=quant is None)
+    if quant is not None and find_preset(quant).name != "F32" and is_cact(path):
+        raise OptionError(f"A .cact file cannot be made {quant}. Leave quant out, or use F32.")
+    return path
+
+
+def _fetch(source: str | Path, preset: Preset, as_it_is: bool) -> Path:
+    if isinstance(source, Path) and _runs_as_it_is(source, None if as_it_is else preset):
         return source
     try:
-        if not (path := cached_path(source, preset)).exists():
+        path = cached_path(source, preset)
+        forms = [path, cached_cact(source)] if isinstance(source, str) else [path]
+        if not any(form.exists() for form in forms):
             _fill_cache(source, preset, path)
+        return next(form for form in forms if form.exists())
     except OSError as error:
         raise ModelError(
             f"Cannot use the cache {cache_folder()}: {first_line(error)}. "
             "Set STAPES_CACHE to a folder that you can write to."
         ) from error
-    return path
 
 
 def _fill_cache(source: str | Path, preset: Preset, path: Path) -> None:
@@ -138,7 +152,7 @@ def _fill_cache(source: str | Path, preset: Preset, path: Path) -> None:
             if other.name.startswith(path.name):
                 other.unlink()  # left by a process that was killed
         if _runs_as_it_is(local := _local(source, preset), preset):
-            link_or_copy(local, path)
+            link_or_copy(local, cached_cact(str(source)) if is_cact(local) else path)
         else:
             convert(local, preset, path)
             log.info("Converted %s to %s, and kept it in the cache.", source, preset.name)

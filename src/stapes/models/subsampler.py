@@ -77,6 +77,14 @@ class Subsampler:
             (out[top : top + _BATCH],) = self._stage(rows, *bounds[:-1])
         return out
 
+    def whole(self, mel: Floats) -> Floats:
+        """The frames of a whole recording."""
+        frames = range(self.frames(len(mel)))
+        before = -self.reads(frames).start
+        padded = np.zeros((before + len(mel) + FACTOR, mel.shape[1]), np.float32)
+        padded[before:-FACTOR] = mel
+        return self(padded, frames, len(mel))
+
     def _starts(self, frame: int) -> list[int]:
         """The first row that a frame depends on, in the mel and in each stage's output."""
         return [(frame << shift) - self._padding * (2**shift - 1) for shift in (3, 2, 1, 0)]

@@ -46,7 +46,7 @@ class TransducerHead:
     join: Stage  # (frames, prediction) -> logits
 
     def __init__(self, executor: Executor, predictor: Predictor, out: Linear) -> None:
-        self.executor, self.vocabulary = executor, out.weight.count({})
+        self.vocabulary, self.width = out.weight.count({}), out.weight.width
         width = predictor.embedding.width
 
         ops = Ops("start")

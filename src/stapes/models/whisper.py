@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from stapes.audio.mel import HOP, MelPower
 from stapes.engine.executor import Stage
 from stapes.engine.ops import History, Linear, Norm, Ops
 from stapes.engine.program import Matrix, Program, Tensor
+from stapes.engine.sequences import Step
 from stapes.engine.storage import DType, Floats
 from stapes.formats.checkpoint import Checkpoint
 from stapes.models.blocks import FeedForward, Weights
@@ -62,9 +65,10 @@ class Attention:
         q, k, v = (ops.linear(h, layer) for layer in (self.q, self.k, self.v))
         return ops.linear(ops.attend_history(q, k, v, history, self.heads), self.out, residual=x)
 
-    def to_memory(self, ops: Ops, x: Tensor, memory: Tensor) -> Tensor:
+    def to_memory(self, ops: Ops, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The result, and the queries, from which words are timed."""
         q = ops.linear(ops.norm(x, self.norm), self.q)
-        return ops.linear(ops.attend(q, memory), self.out, residual=x)
+        return ops.linear(ops.attend(q, memory), self.out, residual=x), q
 
     def memorize(self, ops: Ops, source: Tensor) -> Tensor:
         k, v = ops.linear(source, self.k), ops.linear(source, self.v)
@@ -95,9 +99,11 @@ class DecoderBlock:
     cross: Attention
     feed_forward: FeedForward
 
-    def __call__(self, ops: Ops, x: Tensor, history: History, memory: Tensor) -> Tensor:
-        x = self.own.to_history(ops, x, history)
-        return self.feed_forward(ops, self.cross.to_memory(ops, x, memory))
+    def __call__(
+        self, ops: Ops, x: Tensor, history: History, memory: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        x, q = self.cross.to_memory(ops, self.own.to_history(ops, x, history), memory)
+        return self.feed_forward(ops, x), q
 
 
 @dataclass(frozen=True)
@@ -113,9 +119,10 @@ class Decoder:
         source = ops.input_like(encoded)
         return ops.finish(*(block.cross.memorize(ops, source) for block in self.blocks))
 
-    def step(self, memories: tuple[Tensor, ...]) -> Program:
-        """(tokens, positions, paths, *caches, *memories) -> logits, as `Sequences` calls it."""
-        ops, width = Ops("decoder"), self.embedding.width
+    def step(self, listen: Program, aligning: Sequence[tuple[int, int]] = ()) -> Program:
+        """Gives logits or, if `aligning` names (layer, head) pairs, their cross attention."""
+        ops, width = Ops("align" if aligning else "decoder"), self.embedding.width
+        memories, queries = ops.context(listen.outputs), []
         tokens, positions = ops.input("rows", 1, DType.I32), ops.input("rows", 1, DType.I32)
         paths = ops.input("rows", self.positions.count({}), DType.I32)
         histories = [
@@ -124,7 +131,13 @@ class Decoder:
         ]
         x = ops.lookup(self.embedding, tokens, residual=ops.lookup(self.positions, positions))
         for block, history, memory in zip(self.blocks, histories, memories, strict=True):
-            x = block(ops, x, history, ops.input_like(memory))
+            x, q = block(ops, x, history, memory)
+            queries.append(q)
+        if aligning:
+            frames = memories[0].count({})
+            return ops.finish(
+                *(ops.attention_map(queries[i], memories[i], head, frames) for i, head in aligning)
+            )
         logits = ops.linear(ops.norm(x, self.norm), Linear(self.embedding))
         return ops.finish(ops.label("dec.logits", logits))
 
@@ -134,7 +147,6 @@ class Whisper:
 
     encode: Stage  # log-mel -> [frames, width]
     listen: Stage
-    step: Stage
 
     def __init__(self, weights: Weights) -> None:
         checkpoint, executor = weights.checkpoint, weights.executor
@@ -156,7 +168,13 @@ class Whisper:
         listen = decoder.listen(encoded)
         self.encode = executor.compile(ops.finish(encoded))
         self.listen = executor.compile(listen)
-        self.step = executor.compile(decoder.step(listen.outputs))
+        self.step = Step(executor, decoder.step(listen))
+        heads = _alignment_heads(checkpoint, self.text)
+        self._align: Callable[[], Step] = lambda: Step(executor, decoder.step(listen, heads))
+
+    @cached_property
+    def align(self) -> Step:
+        return self._align()
 
     def log_mel(self, samples: Floats) -> Floats:
         """Features [2 * frames, bands] of at most one window, padded with silence."""
@@ -170,6 +188,14 @@ class Whisper:
         features = np.full((frames, decades.shape[1]), (floor + 4) / 4, np.float32)
         features[:heard] = (np.maximum(decades, floor) + 4) / 4
         return features
+
+
+def _alignment_heads(checkpoint: Checkpoint, size: Stack) -> list[tuple[int, int]]:
+    """The heads that follow the audio, or all of the last half where the file does not say."""
+    flat = checkpoint.items("stt.whisper.alignment_heads", int, [])
+    named = set(zip(flat[0::2], flat[1::2], strict=False))
+    every = [(layer, head) for layer in range(size.layers) for head in range(size.heads)]
+    return [x for x in every if x in named] or [x for x in every if x[0] >= size.layers // 2]
 
 
 def _load_attention(weights: Weights, block: str, norm: str, name: str, size: Stack) -> Attention:

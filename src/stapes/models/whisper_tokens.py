@@ -46,8 +46,11 @@ class WhisperTokens:
     def spell(self, tokens: Iterable[int]) -> list[str]:
         """The text of each token. A character split over tokens belongs to the last of them."""
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        spelled = (self._pieces[token].translate(_TO_LATIN_1) for token in tokens)
-        return [decoder.decode(piece.encode("latin-1", "replace")) for piece in spelled]
+        return [decoder.decode(self.spelling(token)) for token in tokens]
+
+    def spelling(self, token: int) -> bytes:
+        piece = self._pieces[token] if token < self.end else ""
+        return piece.translate(_TO_LATIN_1).encode("latin-1", "replace")
 
     def text(self, tokens: Iterable[int]) -> str:
         return "".join(self.spell(token for token in tokens if token < self.end))

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from stapes.engine.storage import Floats
 from stapes.errors import not_numbers
+from stapes.search.keywords import Keywords, Match
 
 MAX_BEAMS = 32
 _SAMPLED_FROM = 16  # the likeliest tokens; the long tail holds only nonsense
+
+# A keyword can promote this many more tokens, if they are within this many nats of the best.
+_PROMOTABLE, _REACH = 24, 10.0
 
 Tokens = tuple[int, ...]
 
@@ -39,41 +42,51 @@ class Rules(Protocol):
         """The `count` likeliest allowed tokens after each history, best first."""
 
 
-@dataclass(frozen=True)
-class Hypothesis:
+class Hypothesis(NamedTuple):
     tokens: Tokens = ()  # without the end token
     log_probability: float = 0.0  # with it
     finished: bool = False
+    log_probabilities: tuple[float, ...] = ()  # of each token
+    boost: float = 0.0  # from keywords
+    match: Match = Match()
 
-    def then(self, candidate: Candidate, end: int) -> Hypothesis:
-        finished = candidate.token == end
-        tokens = self.tokens if finished else (*self.tokens, candidate.token)
-        return Hypothesis(tokens, self.log_probability + candidate.log_probability, finished)
+    def then(self, candidate: Candidate, end: int, keywords: Keywords | None = None) -> Hypothesis:
+        (token, odds), match, gain = candidate, self.match, 0.0
+        if keywords:
+            match, gain, _ = keywords.close(match) if token == end else keywords.step(match, token)
+        tokens = self.tokens if token == end else (*self.tokens, token)
+        each, boost = (*self.log_probabilities, odds), self.boost + gain
+        return Hypothesis(tokens, self.log_probability + odds, token == end, each, boost, match)
 
     @property
     def score(self) -> float:
         """Log probability per token, which does not favour stopping early."""
         return self.log_probability / max(len(self.tokens), 1)
 
+    @property
+    def boosted_score(self) -> float:
+        return (self.log_probability + self.boost) / max(len(self.tokens), 1)
+
 
 def beam_search(
-    decoder: Decoder, logits: Floats, rules: Rules, beams: int, give_up: Callable[[Tokens], bool]
+    decoder: Decoder,
+    logits: Floats,
+    rules: Rules,
+    beams: int,
+    give_up: Callable[[Tokens], bool],
+    keywords: Keywords | None = None,
 ) -> Hypothesis:
     """Search on from one row of logits until `beams` hypotheses have finished, as Whisper does.
 
     `give_up` sees the leading tokens after each step, and must say yes before the decoder is full.
     """
-    live, finished = [Hypothesis()], list[Hypothesis]()
+    live, finished, end = [Hypothesis()], list[Hypothesis](), rules.end
     while True:
         # One more than `beams`, so that the beam stays full if a hypothesis ends.
-        offers = _candidates(rules, logits, live, beams + 1)
-        ranked = sorted(
-            ((parent, candidate) for parent, row in enumerate(offers) for candidate in row),
-            key=lambda offer: -(live[offer[0]].log_probability + offer[1].log_probability),
-        )
+        offers = _candidates(rules, logits, live, beams + 1 + (_PROMOTABLE if keywords else 0))
         parents, children = list[int](), list[Hypothesis]()
-        for parent, candidate in ranked:
-            child = live[parent].then(candidate, rules.end)
+        for _, parent, candidate in sorted(_ranked(live, offers, beams, end, keywords)):
+            child = live[parent].then(candidate, end, keywords)
             if child.finished:
                 finished.append(child)
             else:
@@ -83,10 +96,31 @@ def beam_search(
                     break
         live = children
         if len(finished) >= beams or not live:
-            return max(finished[:beams], key=lambda hypothesis: hypothesis.score)
+            return max(finished[:beams], key=lambda hypothesis: hypothesis.boosted_score)
         if give_up(live[0].tokens):
-            return max([*finished, live[0]], key=lambda hypothesis: hypothesis.score)
+            return max([*finished, live[0]], key=lambda hypothesis: hypothesis.boosted_score)
         logits = decoder.branch(parents, [child.tokens[-1] for child in live])
+
+
+def _ranked(
+    live: list[Hypothesis],
+    offers: list[list[Candidate]],
+    beams: int,
+    end: int,
+    keywords: Keywords | None,
+) -> Iterator[tuple[float, int, Candidate]]:
+    """(cost, parent, candidate), where the least cost is the best."""
+    for parent, (hypothesis, row) in enumerate(zip(live, offers, strict=True)):
+        so_far, match = hypothesis.log_probability + hypothesis.boost, hypothesis.match
+        for place, candidate in enumerate(row):
+            token, odds = candidate
+            if keywords:
+                if place > beams and odds < row[0].log_probability - _REACH:
+                    break
+                odds += (
+                    keywords.close(match) if token == end else keywords.step(match, token)
+                ).gain
+            yield -so_far - odds, parent, candidate
 
 
 def sample(

@@ -5,6 +5,8 @@ from __future__ import annotations
 import zlib
 from collections.abc import Sequence
 
+CHECK_TOKENS = 16  # a search looks for a loop this often
+
 _MOST_COMPRESSION = 2.4  # Whisper's own threshold; ordinary text stays near 1.5
 _MOST_CHARACTERS_PER_SECOND = 25  # fast English is about 20
 

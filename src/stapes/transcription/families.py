@@ -1,24 +1,40 @@
-"""From a model file to the transcriber of its family."""
+"""From a model file to the transcriber of its family, which is imported only then."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
+import numpy as np
+
 from stapes.engine.executor import Executor
-from stapes.errors import ModelError
+from stapes.errors import ModelError, OptionError
+from stapes.formats.cact import CactFile, is_cact
 from stapes.formats.gguf import GgufFile
 from stapes.models.blocks import Weights
-from stapes.transcription.nemotron import NemotronTranscriber
 from stapes.transcription.transcriber import Transcriber
-from stapes.transcription.whisper import WhisperTranscriber
 
 
-def open_transcriber(path: Path, executor: Executor) -> Transcriber:
+def open_transcriber(
+    path: Path, executor: Executor, exact: bool = False, depth: int | None = None
+) -> Transcriber:
+    """`exact` computes a .cact file in float32."""
+    if is_cact(path):
+        from stapes.models.whistle import Whistle
+        from stapes.transcription.whistle import WhistleTranscriber
+
+        with CactFile(path) as file, np.errstate(all="ignore"):  # bad numbers are reported later
+            return WhistleTranscriber(Whistle(file, executor, exact, depth))
+    if depth is not None:
+        raise OptionError("This model always runs all of its layers. Leave depth out.")
     with GgufFile(path) as checkpoint:
         match checkpoint.setting("general.architecture", str, "unnamed"):
             case "whisper":
+                from stapes.transcription.whisper import WhisperTranscriber
+
                 return WhisperTranscriber(Weights(checkpoint, executor))
             case "parakeet":
+                from stapes.transcription.nemotron import NemotronTranscriber
+
                 return NemotronTranscriber(Weights(checkpoint, executor))
             case architecture:
                 raise ModelError(

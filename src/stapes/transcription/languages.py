@@ -21,7 +21,7 @@ def allowed_languages(language: Language, known: Sequence[str]) -> list[str]:
         raise OptionError(f"language must be a code or a list of codes, not {language!r}.")
     codes = []
     for name in filter(None, (str(name).strip() for name in asked)):
-        code = re.split("[-_]", name.lower())[0]
+        code = name if name in known else re.split("[-_]", name.lower())[0]
         if code == "auto":
             return list(known)
         if code not in known and (code := _ALIASES.get(code, code)) not in known:

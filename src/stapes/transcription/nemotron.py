@@ -38,6 +38,9 @@ class NemotronTranscriber(Transcriber):
         self.languages = self.model.settings.languages
         self._ranker = Ranker(weights.executor, self.model.head.vocabulary)
 
+    def spelling(self, token: int) -> bytes:
+        return self.model.pieces.spellings[token]
+
     def embed(self, tape: Tape) -> Floats:
         encoding = Encoding(self.model, self.lookahead(None), Stopwatch())
         rows = [np.empty((0, self.model.settings.width), np.float32)]
@@ -67,7 +70,7 @@ class NemotronTranscriber(Transcriber):
 
     def _listener(self, options: Options) -> _Listener:
         self.refuse(translate=options.translate, beam_size=options.beams not in (None, 1))
-        search = TransducerSearch(self.model.head, self._ranker)
+        search = TransducerSearch(self.model.head, self._ranker, self.automaton(options.keywords))
         language = options.languages[0]
         return _Listener(self.model, self.lookahead(options.lookahead), search, language)
 
@@ -115,33 +118,29 @@ class _Listener:
         self._encoding = Encoding(model, lookahead, self._stopwatch)
         self._search, self._language = search, language
         self._spell, self._text = Speller(model.pieces), RunningText()
+        self._pieces, self._nothing = model.pieces, np.empty((0, model.head.width), np.float32)
 
     def hear(self, samples: Floats, last: bool = False) -> Update:
-        text, words, known = "", [], len(self._text.tokens)
+        tokens = list[Token]()
         for _, projected in self._encoding.advance(samples, last):
-            with self._stopwatch.timing("decode"):
-                more_text, more_words = self._text.extend(list(self._decode(projected)))
-            text += more_text
-            words += more_words
-        return Update(text, words, "", self._text.tokens[known:])
+            tokens += self._decode(projected)
+        if last:
+            tokens += self._decode(self._nothing, last=True)
+        held = b"".join(self._pieces.spellings[token] for token, _, _ in self._search.pending)
+        return Update(*self._text.extend(tokens), held.decode(errors="ignore"), tokens)
 
-    def _decode(self, projected: Floats) -> Iterator[Token]:
-        for token, frame, probability in self._search.advance(projected):
-            self._stopwatch.note_first_token()
-            self._stopwatch.tokens += 1
-            start, end = (t * SAMPLES_PER_FRAME / SAMPLE_RATE for t in (frame, frame + 1))
-            yield Token(token, self._spell(token), start, end, probability)
+    def _decode(self, projected: Floats, last: bool = False) -> list[Token]:
+        tokens = []
+        with self._stopwatch.timing("decode"):
+            for token, frame, probability in self._search.advance(projected, last):
+                self._stopwatch.note_first_token()
+                start, end = (t * SAMPLES_PER_FRAME / SAMPLE_RATE for t in (frame, frame + 1))
+                tokens.append(Token(token, self._spell(token), start, end, probability))
+        self._stopwatch.tokens += len(tokens)
+        return tokens
 
     def transcript(self) -> Transcript:
-        words = to_words(split_words(self._text.tokens))
-        return Transcript(
-            text=" ".join(word.word for word in words),
-            language=self._language if words else "",
-            duration=self._encoding.samples / SAMPLE_RATE,
-            segments=list(to_segments(words)),
-            words=words,
-            tokens=self._text.tokens,
-            ttft_ms=self._stopwatch.first_token_ms,
-            decode_tps=self._stopwatch.tokens_per_second,
-            timings=self._stopwatch.timings,
-        )
+        words = to_words(split_words(tokens := self._text.tokens))
+        text, language = " ".join(word.word for word in words), self._language if words else ""
+        segments, samples = list(to_segments(words)), self._encoding.samples
+        return self._stopwatch.transcript(text, language, samples, segments, words, tokens)

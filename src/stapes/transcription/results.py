@@ -77,7 +77,7 @@ class Transcript(_Record):
     words: list[Word]
     tokens: list[Token]
     ttft_ms: float  # from having the audio to the first token
-    decode_tps: float  # tokens per second of search, not counting the encoder
+    decode_tps: float  # tokens per second of search after that, not counting the encoder
     timings: Timings
 
     def __str__(self) -> str:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from math import exp
+
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
@@ -10,13 +13,16 @@ from stapes.engine.storage import Floats
 from stapes.errors import OptionError
 from stapes.models.blocks import Weights
 from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
+from stapes.search.beam import Hypothesis
 from stapes.search.ranking import Ranker
 from stapes.search.whisper_rules import WhisperRules
-from stapes.transcription.results import Segment, Token, Transcript
+from stapes.transcription.results import Segment, Token, Transcript, Word
 from stapes.transcription.transcriber import Options, Stopwatch, Transcriber
 from stapes.transcription.whisper_window import Phrase, Window, split_phrases
+from stapes.transcription.word_times import WordTimer
 
 _SHORTEST = SAMPLE_RATE // 10  # no word fits in less
+_BEAMS_FOR_KEYWORDS = 5  # one beam could not take back a boost
 
 
 class WhisperTranscriber(Transcriber):
@@ -27,6 +33,9 @@ class WhisperTranscriber(Transcriber):
         self.languages = model.tokens.languages
         ranker = Ranker(weights.executor, model.tokens.count)
         self._rules = {timed: WhisperRules(model.tokens, ranker, timed) for timed in (False, True)}
+
+    def spelling(self, token: int) -> bytes:
+        return self._model.tokens.spelling(token)
 
     def embed(self, tape: Tape) -> Floats:
         model = self._model
@@ -39,11 +48,9 @@ class WhisperTranscriber(Transcriber):
     def transcribe(self, tape: Tape, options: Options) -> Transcript:
         if options.translate and not self._model.tokens.multilingual:
             raise OptionError("This model knows only English. Translate with a multilingual one.")
-        self.refuse(
-            word_timestamps=options.word_timestamps, att_context_right=options.lookahead is not None
-        )
+        self.refuse(att_context_right=options.lookahead is not None)
         size, watch = self._model.window_samples, Stopwatch()
-        segments, tokens, language = list[Segment](), list[Token](), ""
+        segments, words, tokens, language = list[Segment](), list[Word](), list[Token](), ""
         while len(ahead := tape.peek(size + 1)):
             samples, last = ahead[:size], len(ahead) <= size
             if len(samples) < _SHORTEST or samples.min() == samples.max():
@@ -51,40 +58,64 @@ class WhisperTranscriber(Transcriber):
                 continue
             languages = [language] if language else options.languages
             timed = options.segment_timestamps or not last or tape.position > 0
-            heard, phrases, used = self._decode(samples, languages, timed, last, options, watch)
-            for phrase in phrases:
-                spelled = self._model.tokens.spell(phrase.tokens)
-                if text := "".join(spelled).strip():
-                    start, end = (
-                        (tape.position + t) / SAMPLE_RATE for t in (phrase.start, phrase.end)
-                    )
-                    segments.append(Segment(start, end, text))
-                    tokens += map(Token, phrase.tokens, spelled)
-                    language = heard
+            window, best = self._decode(samples, languages, timed, options, watch)
+            zero = self._model.tokens.first_timestamp
+            phrases, used = split_phrases(best.tokens, zero, len(samples), last)
+            spoken = self._spoken(window, best, phrases, samples, tape.position, options)
+            for segment, its_words, its_tokens in spoken:
+                segments.append(segment)
+                words += its_words
+                tokens += its_tokens
+                language = window.language
             tape.advance(used)
-        return Transcript(
-            text="".join(token.text for token in tokens).strip(),
-            language=language,
-            duration=tape.position / SAMPLE_RATE,
-            segments=segments,
-            words=[],
-            tokens=tokens,
-            ttft_ms=watch.first_token_ms,
-            decode_tps=watch.tokens_per_second,
-            timings=watch.timings,
-        )
+        text = "".join(token.text for token in tokens).strip()
+        return watch.transcript(text, language, tape.position, segments, words, tokens)
+
+    def _spoken(
+        self,
+        window: Window,
+        best: Hypothesis,
+        phrases: list[Phrase],
+        samples: Floats,
+        position: int,
+        options: Options,
+    ) -> Iterator[tuple[Segment, list[Word], list[Token]]]:
+        """Each phrase that has text, with its words if they were asked for."""
+        pairs = zip(best.tokens, best.log_probabilities, strict=False)
+        text = [pair for pair in pairs if pair[0] < self._model.tokens.first_timestamp]
+        if (
+            timer := options.word_timestamps
+            and text
+            and WordTimer(samples, position, window.language)
+        ):
+            edges = window.edges([token for token, _ in text])
+        end = 0
+        for phrase in phrases:
+            first, end = end, end + len(phrase.tokens)
+            spelled = zip(text[first:end], self._model.tokens.spell(phrase.tokens), strict=True)
+            tokens = [
+                Token(token, piece, probability=exp(odds)) for (token, odds), piece in spelled
+            ]
+            if not (written := "".join(token.text for token in tokens).strip()):
+                continue
+            if timer:  # the next window hears whatever lies past the last phrase
+                limit = phrases[-1].end / SAMPLE_RATE
+                tokens, words = timer(tokens, edges[first : end + 1].clip(max=limit))
+                yield Segment(words[0].start, words[-1].end, written), words, tokens
+            else:
+                start, stop = ((position + t) / SAMPLE_RATE for t in (phrase.start, phrase.end))
+                yield Segment(start, stop, written), [], tokens
 
     def _decode(
         self,
         samples: Floats,
         languages: list[str],
         timed: bool,
-        last: bool,
         options: Options,
         watch: Stopwatch,
-    ) -> tuple[str, list[Phrase], int]:
-        """A window's language, its phrases, and how many of its samples they account for."""
-        model, beams = self._model, options.beams or 1
+    ) -> tuple[Window, Hypothesis]:
+        model, keywords = self._model, self.automaton(options.keywords)
+        beams = options.beams or (_BEAMS_FOR_KEYWORDS if keywords else 1)
         with watch.timing("mel"):
             mel = model.log_mel(samples)
         with watch.timing("encode"):
@@ -93,10 +124,9 @@ class WhisperTranscriber(Transcriber):
             window = Window(model, memories, len(samples), languages, options.translate)
             logits = window.prompt(timed)
             watch.note_first_token()
-            best = window.search(logits, self._rules[timed], beams)
+            best = window.search(logits, self._rules[timed], beams, keywords)
             if not best.finished and not timed:
                 # The text does not fit the decoder. Only timestamps can say where to carry on.
-                best = window.search(window.prompt(True), self._rules[True], beams)
+                best = window.search(window.prompt(True), self._rules[True], beams, keywords)
         watch.tokens += len(best.tokens)
-        zero = self._model.tokens.first_timestamp
-        return window.language, *split_phrases(best.tokens, zero, len(samples), last)
+        return window, best

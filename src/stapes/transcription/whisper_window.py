@@ -12,10 +12,10 @@ from stapes.engine.storage import Array, Floats
 from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
 from stapes.search import loops
 from stapes.search.beam import Hypothesis, Rules, Tokens, beam_search, sample
-from stapes.search.sequences import Sequences
+from stapes.search.keywords import Keywords
+from stapes.search.timing import token_starts
 
 _RETRY_TEMPERATURES = (0.2, 0.4, 0.6, 0.8)
-_LOOP_CHECK_TOKENS = 16
 
 # Whisper's own rule: a window is silent if the model says so and is also unsure of its text.
 _SILENT_PROBABILITY, _UNSURE_SCORE = 0.6, -1.0
@@ -40,8 +40,7 @@ class Window:
         translate: bool,
     ) -> None:
         self._model, self._samples = model, samples
-        widths = [model.text.width] * 2 * model.text.layers
-        self._decoder = Sequences(model.step, model.text.positions, widths, memories)
+        self._memories, self._decoder = memories, model.step.start(memories)
         self.language = languages[0]
         self._translate = translate
         self._opening: Floats | None = None  # the logits that follow the start token
@@ -53,13 +52,7 @@ class Window:
 
     def prompt(self, timestamps: bool) -> Floats:
         """Start the text afresh. Returns the logits of its first token."""
-        tokens = self._model.tokens
-        prompt = [tokens.start]
-        if tokens.multilingual:
-            task = tokens.translate if self._translate else tokens.transcribe
-            prompt += [tokens.language_tokens[self.language], task]
-        if not timestamps:
-            prompt.append(tokens.no_timestamps)
+        prompt = self._prompt(timestamps)
         kept = min(self._detected, len(prompt) - 1)
         self._decoder.rewind(kept)
         logits = self._decoder.extend(prompt[kept:])
@@ -67,10 +60,22 @@ class Window:
             self._opening = logits[0]
         return logits[-1:]
 
-    def search(self, logits: Floats, rules: Rules, beams: int) -> Hypothesis:
+    def edges(self, tokens: Sequence[int]) -> Array:
+        """When each text token starts, and the last ends, in seconds."""
+        prompt = self._prompt(timestamps=False)
+        fitting = [*prompt, *tokens][: self._model.text.positions]
+        maps = self._model.align.start(self._memories).read(fitting)
+        frames = -(-self._samples // SAMPLES_PER_FRAME)
+        starts = token_starts([x[len(prompt) - 1 :] for x in maps], frames)
+        starts = np.pad(starts, (0, len(tokens) + 1 - len(starts)), "edge")
+        return starts * (SAMPLES_PER_FRAME / SAMPLE_RATE)
+
+    def search(
+        self, logits: Floats, rules: Rules, beams: int, keywords: Keywords | None
+    ) -> Hypothesis:
         """The best text after the prompt. A search that loops is retried with growing noise."""
         prompt_length = self._decoder.length
-        best = beam_search(self._decoder, logits, rules, beams, self._give_up)
+        best = beam_search(self._decoder, logits, rules, beams, self._give_up, keywords)
         if self._is_silent(best):
             return Hypothesis(finished=True)
         if not self._is_looping(best):
@@ -82,13 +87,23 @@ class Window:
                 return Hypothesis(finished=True)
             if not self._is_looping(retry):
                 return retry
-        text = [token for token in best.tokens if token < rules.end]
-        return Hypothesis(tuple(loops.cut_loop(text)), best.log_probability, finished=True)
+        text = [i for i, token in enumerate(best.tokens) if token < rules.end]
+        tokens = tuple(loops.cut_loop([best.tokens[i] for i in text]))
+        odds = tuple(best.log_probabilities[i] for i in text)
+        return best._replace(tokens=tokens, log_probabilities=odds, finished=True)
+
+    def _prompt(self, timestamps: bool) -> list[int]:
+        tokens = self._model.tokens
+        prompt = [tokens.start]
+        if tokens.multilingual:
+            task = tokens.translate if self._translate else tokens.transcribe
+            prompt += [tokens.language_tokens[self.language], task]
+        return prompt if timestamps else [*prompt, tokens.no_timestamps]
 
     def _give_up(self, tokens: Tokens) -> bool:
         if self._decoder.length == self._model.text.positions:
             return True
-        return len(tokens) % _LOOP_CHECK_TOKENS == 0 and self._is_runaway(tokens)
+        return len(tokens) % loops.CHECK_TOKENS == 0 and self._is_runaway(tokens)
 
     def _is_runaway(self, tokens: Tokens) -> bool:
         return loops.is_runaway(self._model.tokens.text(tokens), self._samples / SAMPLE_RATE)

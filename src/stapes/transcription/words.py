@@ -11,11 +11,20 @@ _SENTENCE_ENDS = tuple(".?!…")
 _LONGEST_PAUSE, _LONGEST_SEGMENT = 2.0, 30.0  # seconds
 
 
-def split_words(tokens: Iterable[Token]) -> list[list[Token]]:
-    """A word starts at each leading space, so punctuation joins the word before it."""
+def split_words(tokens: Iterable[Token], unspaced: bool = False) -> list[list[Token]]:
+    """A word starts at each leading space, so punctuation joins the word before it.
+
+    In an `unspaced` script one starts after each whole character.
+    """
     words: list[list[Token]] = []
     for token in tokens:
-        if not words or token.text.startswith(" "):
+        parted = (
+            unspaced
+            and words
+            and words[-1][-1].text
+            and token.text[:1].isalnum() == bool(token.text)
+        )
+        if not words or parted or token.text.startswith(" "):
             words.append([])
         words[-1].append(token)
     return words

@@ -1,0 +1,79 @@
+// The Monarch MLP of Whistle and Needle: three Kronecker products in place of two wide matrices.
+// A row goes through all of it at once, in the L1 cache. Bound by the multiply instruction.
+#pragma once
+
+#include "functions.h"
+
+namespace {
+
+// c[rows, columns] = a[rows, depth] * b[depth, columns], for small matrices.
+inline void small_product(const float* a, const float* b, float* c, int rows, int depth,
+                          int columns) {
+  constexpr int kRows = 8;
+  for (int top = 0; top < rows; top += kRows) {
+    const float* lines[kRows];
+    STAPES_UNROLL
+    for (int r = 0; r < kRows; ++r) lines[r] = a + smaller(top + r, rows - 1) * depth;
+    each_vector(columns, [&](Span s) {
+      F32 sums[kRows];
+      STAPES_UNROLL
+      for (int r = 0; r < kRows; ++r) sums[r] = splat(0);
+      for (size_t k = 0; k < size_t(depth); ++k) {
+        const F32 line = s.read(b + k * columns);
+        STAPES_UNROLL
+        for (int r = 0; r < kRows; ++r) sums[r] = mul_add(splat(lines[r][k]), line, sums[r]);
+      }
+      STAPES_UNROLL
+      for (int r = 0; r < kRows; ++r) s.write(c + smaller(top + r, rows - 1) * columns, sums[r]);
+    });
+  }
+}
+
+// (out, x, gain, diagonals, left, right, probes, shifts, permutations), real scale.
+inline void monarch(const Call& call) {
+  const View<float> out = call.buffers[0], x = call.buffers[1], gain = call.buffers[2],
+                    diagonals = call.buffers[3], left = call.buffers[4], right = call.buffers[5],
+                    probes = call.buffers[6], shifts = call.buffers[7];
+  const View<int32_t> permutations = call.buffers[8];
+  const int a = left.width, b = right.width, n = a * b;
+  stapes::reserve_scratch(call.pool, (size_t{3} * n + probes.rows) * sizeof(float));
+  parallel(call, x.rows, [&](int r, int thread) {
+    float* z = reinterpret_cast<float*>(stapes::scratch(call.pool, thread));
+    float *half = z + n, *mixed = half + n, *odds = mixed + n;
+    const auto kronecker = [&](int stage) {
+      small_product(z, right[stage * b], half, a, b, b);
+      small_product(left[stage * a], half, mixed, a, a, b);
+      if (stage == 2) return;
+      const int32_t* order = permutations[stage];
+      each_vector(n, [&](Span s) {
+        if (s.lanes == kLanes) return store(z + s.start, gather(mixed, load_bits(order + s.start)));
+        for (int i = s.start; i < n; ++i) z[i] = mixed[order[i]];
+      });
+    };
+
+    const F32 factor = splat(inverse_rms(x[r], x.width));
+    each_vector(x.width, [&](Span s) { s.write(z, s.read(x[r]) * factor * s.read(gain[0])); });
+    for (int k = 0; k < probes.rows; ++k) odds[k] = inner_product(z, probes[k], x.width);
+    const F32 share = splat(1 / exponentiate(odds, probes.rows, 1));
+    memset(z + x.width, 0, (n - x.width) * sizeof(float));
+    each_vector(n, [&](Span s) { s.write(z, s.read(z) * s.read(diagonals[0])); });
+    kronecker(0);
+    each_vector(n, [&](Span s) {
+      F32 shift = splat(0);
+      for (int k = 0; k < shifts.rows; ++k)
+        shift = mul_add(splat(odds[k]), s.read(shifts[k]), shift);
+      const F32 slope = mul_add(shift, share, splat(1)) * s.read(diagonals[1]);
+      const F32 y = mul_add(slope, s.read(z), s.read(diagonals[2]));
+      s.write(z, y * sigmoid(y));
+    });
+    kronecker(1);
+    each_vector(n, [&](Span s) { s.write(z, s.read(z) * s.read(diagonals[3])); });
+    kronecker(2);
+    each_vector(x.width, [&](Span s) {
+      s.write(out[r],
+              mul_add(s.read(mixed) * s.read(diagonals[4]), splat(call.real), s.read(x[r])));
+    });
+  });
+}
+
+}  // namespace

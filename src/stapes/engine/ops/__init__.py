@@ -1,0 +1,33 @@
+"""The ops that models are written in. Calling one checks its shapes and records it.
+
+specification.py says exactly what each op computes. The checks here are what lets the native
+kernels trust their buffers.
+"""
+
+from stapes.engine.ops.convolution import ConvolutionOps, Filters
+from stapes.engine.ops.dense import Linear, Norm
+from stapes.engine.ops.history import History, HistoryOps, Ngrams, Past
+from stapes.engine.ops.lanes import MAX_LANES, LaneMixer, LaneOps, Monarch
+from stapes.engine.ops.recorder import ACTIVATIONS, Activation
+from stapes.engine.ops.streams import Distances, Ring, StreamOps
+
+__all__ = [
+    "ACTIVATIONS",
+    "MAX_LANES",
+    "Activation",
+    "Distances",
+    "Filters",
+    "History",
+    "LaneMixer",
+    "Linear",
+    "Monarch",
+    "Ngrams",
+    "Norm",
+    "Ops",
+    "Past",
+    "Ring",
+]
+
+
+class Ops(LaneOps, ConvolutionOps, HistoryOps, StreamOps):
+    """Records one stage."""

@@ -1,0 +1,77 @@
+"""The list of instructions that a stage grows, and the checks that all ops share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, get_args
+
+from stapes.engine.program import Instruction, Matrix, Program, Rows, Tensor
+from stapes.engine.storage import DType
+from stapes.errors import EngineError
+
+Activation = Literal["identity", "gelu", "relu", "silu", "sigmoid"]
+ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)
+
+
+class Recorder:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._inputs: list[Tensor] = []
+        self._context: list[Tensor] = []
+        self._instructions: list[Instruction] = []
+        self._labels: dict[str, Tensor] = {}
+
+    def input(self, rows: int | str, width: int, dtype: DType = DType.F32) -> Tensor:
+        """Declare the next argument. Inputs whose rows have the same name must be equally long."""
+        self._inputs.append(Tensor(Rows(rows) if isinstance(rows, str) else rows, width, dtype))
+        return self._inputs[-1]
+
+    def input_like(self, other: Tensor) -> Tensor:
+        """Declare the next argument to be an output of another stage."""
+        self._inputs.append(replace(other))
+        return self._inputs[-1]
+
+    def context(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """Declare the last arguments, after all others, to be the outputs of another stage."""
+        self._context = [replace(x) for x in outputs]
+        return self._context
+
+    def label(self, name: str, x: Tensor) -> Tensor:
+        """Name a value for `stapes validate` to compare. This costs an ordinary run nothing."""
+        self._labels[name] = x
+        return x
+
+    def finish(self, *outputs: Tensor) -> Program:
+        """Instructions that no output depends on are left out."""
+        needed, kept = {*outputs, *self._labels.values()}, []
+        for instruction in reversed(self._instructions):
+            if not needed.isdisjoint(instruction.results):
+                needed.update(x for x in instruction.operands if x)
+                kept.append(instruction)
+        inputs = (*self._inputs, *self._context)
+        return Program(self._name, inputs, tuple(reversed(kept)), outputs, self._labels)
+
+    def _record(
+        self,
+        op: str,
+        out: Tensor,
+        operands: tuple[Tensor | None, ...],
+        ints: tuple[int, ...] = (),
+        real: float = 0.0,
+    ) -> Tensor:
+        self._instructions.append(Instruction(op, (out,), operands, ints, real))
+        return out
+
+    def _expect(
+        self, x: Tensor | None, rows: int | Rows, width: int, dtype: DType = DType.F32
+    ) -> None:
+        if x is None:
+            return
+        if (x.rows, x.width, x.dtype) != (rows, width, dtype) or x.heads or isinstance(x, Matrix):
+            raise EngineError(f"{self._name}: expected [{rows}, {width}] {dtype.name}, got {x}.")
+
+    def _split(self, whole: int, parts: int) -> int:
+        if parts < 1 or whole % parts:
+            raise EngineError(f"{self._name}: {whole} does not split into {parts} equal parts.")
+        return whole // parts

@@ -1,0 +1,168 @@
+"""Reads Cactus's .cact files, checking every size and offset against the file's length."""
+
+from __future__ import annotations
+
+import os
+import struct
+from math import prod
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from stapes.engine.storage import LEVELS_BYTES, Array, DType, Stored
+from stapes.errors import ModelError
+from stapes.formats import cact_layout
+from stapes.formats.checkpoint import MAX_SIZE, OpenFile, TensorInfo
+
+TAG, NEEDLE_2_TAG = (struct.pack("<I", tag) for tag in (0x05E12A84, 0x05E12A83))
+MAX_TENSORS = 1 << 14
+MAX_TOKENIZER_BYTES = 64 << 20
+
+_HEADER, _RECORD = struct.Struct("<48If"), struct.Struct("<BB2x4IQQII")
+_F16, _F32, _CQ, _RAW = 1, 2, 3, 4
+_GROUP, _TERNARY = 128, 5
+_CODEBOOK_FLOATS = 28
+_SPEECH_MAGIC = 3246
+
+# The file's width: (bits of a code, the engine's type that holds it).
+_WIDTHS = {
+    1: (1, DType.CQ2),
+    2: (2, DType.CQ2),
+    _TERNARY: (2, DType.CQ2),
+    3: (3, DType.CQ4),
+    4: (4, DType.CQ4),
+}
+
+
+class _Record(NamedTuple):
+    kind: int
+    shape: tuple[int, ...]
+    offset: int
+    length: int
+    width: int
+
+
+def is_cact(path: Path) -> bool:
+    """By its name, so that a damaged one is reported as such, or else by its first bytes."""
+    if path.suffix.lower() == ".cact" or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return path.suffix.lower() == ".cact"
+    with path.open("rb") as file:
+        return file.read(4) in (TAG, NEEDLE_2_TAG)
+
+
+class CactFile(OpenFile):
+    """The file has no names. `cact_layout` gives each tensor one, from its place."""
+
+    is_speech: bool
+
+    def read(self, name: str) -> Stored:
+        record = self._records[name]
+        if record.kind != _CQ:
+            data = self._read_bytes(record.offset, record.length)
+            return Stored(self.tensors[name].dtype, record.shape, data)
+        # Every blob has the header before it, whose end the levels overwrite.
+        data = self._read_bytes(record.offset - LEVELS_BYTES, record.length + LEVELS_BYTES)
+        data[:LEVELS_BYTES] = self._levels(record.width).view(np.uint8)
+        bits, dtype = _WIDTHS[record.width]
+        if bits % 2:
+            end = len(data) - 2 * _groups(record.shape)
+            data = np.concatenate(
+                [data[:LEVELS_BYTES], _widen(data[LEVELS_BYTES:end], bits), data[end:]]
+            )
+        return Stored(dtype, record.shape, data)
+
+    def tokenizer(self) -> bytes:
+        return self._read_bytes(self._tokenizer.offset, self._tokenizer.length).tobytes()
+
+    def _read_header(self) -> None:
+        if (tag := self._file.read(4)) == NEEDLE_2_TAG:
+            raise ModelError(
+                f"{self.path} is a Needle 2 file, whose layout stapes does not read. "
+                "Use a .cact file of Whistle or Needle 3."
+            )
+        if tag != TAG:
+            raise self.damaged("it does not start as a .cact file does")
+        self._size = os.fstat(self._file.fileno()).st_size
+        words = _HEADER.unpack(self._take(0, _HEADER.size))
+        _, count, floats, *_ = words
+        if not 2 <= count <= MAX_TENSORS or not _CODEBOOK_FLOATS <= floats <= 1024:
+            raise self.damaged(f"its header counts {count} tensors and {floats} levels")
+        self._codebook = np.frombuffer(self._take(_HEADER.size, 4 * floats), "<f4")
+        if not np.isfinite(self._codebook).all():
+            raise self.damaged("its codebook holds numbers that are not finite")
+        directory = self._take(_HEADER.size + 4 * floats, count * _RECORD.size)
+        *records, self._tokenizer = self._check(directory, self._file.tell())
+        if self._tokenizer.kind != _RAW or self._tokenizer.length > MAX_TOKENIZER_BYTES:
+            raise self.damaged("it does not end in a tokenizer")
+
+        self.settings = cact_layout.header_settings(words)
+        names = cact_layout.text_names(self)
+        manifest = self._manifest(records[len(names)]) if len(names) < len(records) else None
+        self.is_speech = manifest is not None
+        if manifest is not None:
+            self.settings |= cact_layout.speech_settings(manifest)
+            names += cact_layout.speech_names(self)
+        if len(names) > len(records) or (self.is_speech and len(names) < len(records)):
+            raise self.damaged(f"it has {count} tensors, and its header describes {len(names) + 1}")
+        self._records = dict(zip(names, records, strict=False))
+        self.tensors = {name: self._info(name, x) for name, x in self._records.items()}
+
+    def _take(self, offset: int, size: int) -> bytes:
+        if offset + size > self._size:
+            raise self.damaged("it ends inside its header")
+        return self._read_bytes(offset, size).tobytes()
+
+    def _check(self, directory: bytes, end: int) -> list[_Record]:
+        records: list[_Record] = []
+        for kind, rank, *sizes, offset, length, group, width in _RECORD.iter_unpack(directory):
+            shape = tuple(sizes[:rank]) or (1,)
+            if rank > 4 or not all(1 <= size <= MAX_SIZE for size in shape):
+                expected = None
+            elif kind == _CQ and rank == 2 and group == _GROUP and width in _WIDTHS:
+                expected = _groups(shape) * (_GROUP * _WIDTHS[width][0] // 8 + 2)
+            else:
+                expected = {_F16: 2 * prod(shape), _F32: 4 * prod(shape), _RAW: length}.get(kind)
+            if length != expected:
+                raise self.damaged(f"tensor {len(records)} has no possible type, shape and length")
+            records.append(_Record(kind, shape, offset, length, width))
+        for record in sorted(records, key=lambda record: record.offset):
+            if record.offset < end:  # else a small file could ask for any amount of memory
+                raise self.damaged("its tensors overlap")
+            end = record.offset + record.length
+        if end > self._size:
+            raise self.damaged(f"it is cut short, at {self._size:,} of {end:,} bytes")
+        return records
+
+    def _manifest(self, record: _Record) -> list[float] | None:
+        if (record.kind, record.shape) != (_F32, (13,)):
+            return None
+        values: list[float] = self._read_bytes(record.offset, record.length).view("<f4").tolist()
+        return values if values[0] == _SPEECH_MAGIC else None
+
+    def _info(self, name: str, record: _Record) -> TensorInfo:
+        if record.kind == _RAW:
+            raise self.damaged(f"the tensor {name} holds no numbers")
+        plain = {_F16: DType.F16, _F32: DType.F32}
+        dtype = _WIDTHS[record.width][1] if record.kind == _CQ else plain[record.kind]
+        return TensorInfo(dtype, record.shape)
+
+    def _levels(self, width: int) -> Array:
+        levels = np.zeros(16, "<f4")
+        if width == 1:
+            levels[:2] = np.sqrt(2 / np.pi / _GROUP) * np.array([-1, 1])
+        elif width == _TERNARY:
+            levels[:4] = 1.2240064 / np.sqrt(_GROUP) * np.array([0, 1, 0, -1])
+        else:
+            levels[: 2**width] = self._codebook[2**width - 4 : 2 * 2**width - 4]
+        return levels
+
+
+def _groups(shape: tuple[int, ...]) -> int:
+    return shape[0] * -(-shape[1] // _GROUP)
+
+
+def _widen(stream: Array, bits: int) -> Array:
+    """Give each code of a bit stream one more bit, so that whole codes fill a byte."""
+    codes = np.unpackbits(stream, bitorder="little").reshape(-1, bits)
+    return np.packbits(np.pad(codes, [(0, 0), (0, 1)]), bitorder="little")

@@ -1,0 +1,149 @@
+"""The layers of Cactus's Simple Attention networks, which Whistle and Needle share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stapes.engine.ops import History, LaneMixer, Linear, Monarch, Ngrams, Ops, Past
+from stapes.engine.program import Matrix, Tensor
+from stapes.engine.storage import DType, Floats
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The rows of a decoder's step."""
+
+    ops: Ops
+    ids: Tensor
+    positions: Tensor
+    paths: Tensor
+
+    def cache(self, like: Tensor) -> Tensor:
+        """Declare the stage's next argument: this value of every earlier token."""
+        return self.ops.input("cells", like.width, like.dtype)
+
+    def past(self, like: Tensor) -> Past:
+        return Past(self.cache(like), self.paths, self.positions)
+
+
+@dataclass(frozen=True)
+class GatedAttention:
+    """x + post_norm(out(sigmoid(gate(h)) * attention(h))), where h = norm(x)."""
+
+    norm: Tensor
+    q: Linear
+    k: Linear
+    v: Linear
+    gate: Linear
+    out: Linear
+    q_norm: Tensor
+    k_norm: Tensor
+    post_norm: Tensor  # with the step's own scale folded in
+    taps: tuple[Tensor, ...]  # of q, k and v, or none
+    key_heads: int
+
+    def to_itself(self, ops: Ops, x: Tensor, turns: Tensor) -> Tensor:
+        h = ops.rms_norm(x, self.norm)
+        q, k, v = (ops.linear(h, layer) for layer in (self.q, self.k, self.v))
+        q, k = ops.rotary_norm(q, self.q_norm, turns), ops.rotary_norm(k, self.k_norm, turns)
+        memory = ops.memorize(k, v, self.key_heads, self.k.weight.dtype)
+        return self._finish(ops, x, h, ops.attend(q, memory))
+
+    def to_history(self, ops: Ops, x: Tensor, turns: Tensor, tokens: Tokens) -> Tensor:
+        h = ops.rms_norm(x, self.norm)
+        q, k, v = (ops.linear(h, layer) for layer in (self.q, self.k, self.v))
+        if self.taps:
+            pairs = zip((q, k, v), self.taps, strict=True)
+            q, k, v = (ops.convolve_history(raw, taps, tokens.past(raw)) for raw, taps in pairs)
+        q, k = ops.rotary_norm(q, self.q_norm, turns), ops.rotary_norm(k, self.k_norm, turns)
+        history = History(tokens.cache(k), tokens.cache(v), tokens.paths, tokens.positions)
+        return self._finish(ops, x, h, ops.attend_history(q, k, v, history, self.key_heads))
+
+    def memorize(self, ops: Ops, source: Tensor) -> Tensor:
+        k, v = ops.rms_norm(ops.linear(source, self.k), self.k_norm), ops.linear(source, self.v)
+        return ops.memorize(k, v, self.key_heads, self.k.weight.dtype)
+
+    def to_memory(self, ops: Ops, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The result, and the queries, from which words are timed."""
+        h = ops.rms_norm(x, self.norm)
+        q = ops.rms_norm(ops.linear(h, self.q), self.q_norm)
+        return self._finish(ops, x, h, ops.attend(q, memory)), q
+
+    def _finish(self, ops: Ops, x: Tensor, h: Tensor, mixed: Tensor) -> Tensor:
+        y = ops.linear(ops.gate(mixed, h, self.gate), self.out)
+        return ops.rms_norm(y, self.post_norm, residual=x)
+
+
+@dataclass(frozen=True)
+class Engram:
+    """Adds what hashed tables know of the latest few tokens, as far as it matches x."""
+
+    tables: Matrix
+    key: Linear
+    value: Linear
+    taps: Tensor
+    spacing: int
+    hashes: Ngrams
+
+    def __call__(self, ops: Ops, x: Tensor, tokens: Tokens) -> Tensor:
+        rows = ops.hash_ngrams(tokens.ids, tokens.past(tokens.ids), self.hashes)
+        known = ops.lookup(self.tables, rows, optional=True)
+        value = ops.linear(known, self.value)
+        value = ops.convolve_history(value, self.taps, tokens.past(value), self.spacing)
+        return ops.add_matching(x, ops.linear(known, self.key), value)
+
+
+@dataclass(frozen=True)
+class TextBlock:
+    engram: Engram | None
+    attention: GatedAttention
+    mlp: Monarch
+
+    def recall(self, ops: Ops, x: Tensor, turns: Tensor, tokens: Tokens) -> Tensor:
+        """All but the MLP, before which Whistle listens to the audio."""
+        x = self.engram(ops, x, tokens) if self.engram else x
+        return self.attention.to_history(ops, x, turns, tokens)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Runs blocks inside hyper-connections: several copies of the residual stream."""
+
+    spread: Tensor  # [lanes, 1]
+    mixers: list[LaneMixer]
+    mean: Tensor  # [1, lanes]
+    norm: Tensor
+
+    def __call__(
+        self, ops: Ops, x: Tensor, blocks: Iterable[Callable[[Tensor], Tensor]], name: str
+    ) -> Tensor:
+        lanes = ops.mix_parts(x, self.spread)
+        for i, (mixer, block) in enumerate(zip(self.mixers, blocks, strict=True)):
+            drawn, mix = ops.read_lanes(lanes, mixer)
+            lanes = ops.write_lanes(lanes, mix, drawn, block(drawn))
+            ops.label(f"{name}.block.{i}.out", lanes)
+        return ops.rms_norm(ops.mix_parts(lanes, self.mean), self.norm)
+
+
+def ladder(layers: int, depth: int) -> list[int]:
+    """The layers that run at a depth: the first, the last, then the middle of the widest gap."""
+    chosen = sorted({0, layers - 1})
+    while len(chosen) < depth:
+        gap = int(np.diff(chosen).argmax())
+        chosen.insert(gap + 1, (chosen[gap] + chosen[gap + 1]) // 2)
+    return chosen
+
+
+def rotary_turns(positions: int, head_size: int, base: float) -> Floats:
+    """[cosines, sines] for each position."""
+    angles = np.outer(range(positions), base ** (-np.arange(0, head_size, 2) / head_size))
+    return np.hstack([np.cos(angles), np.sin(angles)], dtype=np.float32)
+
+
+def declare_tokens(ops: Ops, longest: int) -> Tokens:
+    """A step's first three arguments, as `Sequences` passes them."""
+    ids, positions, paths = (ops.input("rows", width, DType.I32) for width in (1, 1, longest))
+    return Tokens(ops, ids, positions, paths)

@@ -1,0 +1,220 @@
+"""Cactus's Whistle: a small encoder and decoder in lanes, for up to 30 s at a time."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from stapes.audio import SAMPLE_RATE
+from stapes.audio.mel import HOP, MelPower
+from stapes.engine.executor import Executor
+from stapes.engine.ops import Filters, Linear, Monarch, Ops
+from stapes.engine.program import Matrix, Program, Tensor
+from stapes.engine.sequences import Step
+from stapes.engine.storage import Array, Floats, Stored
+from stapes.errors import ModelError, require_count
+from stapes.formats.cact import CactFile
+from stapes.models.blocks import Weights
+from stapes.models.cact_tokens import CactTokens
+from stapes.models.lane_blocks import (
+    GatedAttention,
+    Lanes,
+    TextBlock,
+    declare_tokens,
+    ladder,
+    rotary_turns,
+)
+from stapes.models.lane_loader import LaneLoader
+from stapes.models.subsampler import FACTOR, Halving, Subsampler
+
+WINDOW_SAMPLES = 30 * SAMPLE_RATE
+SAMPLES_PER_FRAME = FACTOR * HOP
+_WINDOW_FRAMES = WINDOW_SAMPLES // SAMPLES_PER_FRAME
+_LOG_FLOOR = np.float32(2**-24)
+_REQUIRED = {"version": 1, "stages": 3, "sample_rate": SAMPLE_RATE, "hop": HOP}
+_TAG = re.compile(rb"<\|([\w-]+)\|>")
+
+
+@dataclass(frozen=True)
+class EncoderBlock:
+    first: Monarch
+    attention: GatedAttention
+    norm: Tensor
+    up: Linear
+    taps: Tensor
+    inner_norm: Tensor
+    down: Linear
+    second: Monarch
+
+    def __call__(self, ops: Ops, turns: Tensor, x: Tensor) -> Tensor:
+        x = self.attention.to_itself(ops, ops.monarch(x, self.first, scale=0.5), turns)
+        h = ops.convolve(ops.glu(ops.linear(ops.rms_norm(x, self.norm), self.up)), self.taps)
+        x = ops.linear(ops.rms_norm(h, self.inner_norm, activation="silu"), self.down, residual=x)
+        return ops.monarch(x, self.second, scale=0.5)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    blocks: list[tuple[TextBlock, GatedAttention]]
+    lanes: Lanes
+    embedding: Matrix  # also the output layer
+    turns: Matrix
+
+    def listen(self) -> Program:
+        """(encoded, positions) -> a memory for each block, for all steps and beams."""
+        ops = Ops("cross")
+        source = ops.add(*(ops.input("frames", self.embedding.width) for _ in range(2)))
+        return ops.finish(*(cross.memorize(ops, source) for _, cross in self.blocks))
+
+    def step(self, listen: Program, aligning: bool) -> Program:
+        """Gives logits or, if `aligning`, the cross attention of the last half of the blocks."""
+        ops, maps = Ops("align" if aligning else "decoder"), list[Tensor]()
+        tokens = declare_tokens(ops, self.turns.count({}))
+        memories, turns = ops.context(listen.outputs), ops.lookup(self.turns, tokens.positions)
+
+        def block(i: int, x: Tensor) -> Tensor:
+            text, cross = self.blocks[i]
+            x, q = cross.to_memory(ops, text.recall(ops, x, turns, tokens), memories[i])
+            if aligning and i >= len(self.blocks) // 2:
+                heads = range(cross.key_heads)
+                maps.extend(ops.attention_map(q, memories[i], h, _WINDOW_FRAMES) for h in heads)
+            return ops.monarch(x, text.mlp)
+
+        blocks = (partial(block, i) for i in range(len(self.blocks)))
+        x = self.lanes(ops, ops.lookup(self.embedding, tokens.ids), blocks, "dec")
+        if aligning:
+            return ops.finish(*maps)
+        return ops.finish(ops.label("dec.logits", ops.linear(x, Linear(self.embedding))))
+
+
+class Whistle:
+    """The compiled stages of one file at one depth. It holds no state, so threads may share it."""
+
+    def __init__(self, file: CactFile, executor: Executor, exact: bool, depth: int | None) -> None:
+        _check_kind(file)
+        weights = Weights(file, executor, exact)
+        self.tokens, self.executor = CactTokens(file), executor
+        self.text_pieces = file.size(
+            "audio.text_pieces", self.tokens.end + 1, self.tokens.count - 1
+        )
+        self.language_tokens = _language_tokens(file, self.tokens, self.text_pieces)
+        load = LaneLoader(weights)
+        self.width = load.width
+
+        bands, fft_size = file.size("audio.bands", most=1024), file.size("audio.fft_size", 2, 4096)
+        self._window = file.size("audio.window", most=fft_size // 2 * 2)
+        filters = weights.floats("mel_filters", fft_size // 2 + 1, bands).T
+        self._mel = MelPower(executor, np.hanning(self._window), filters)
+        self._subsampler = _load_subsampler(load, file.size("audio.channels"), bands)
+        self._encoder = executor.compile(_record_encoder(load, file, self._subsampler.width))
+        self._turns = rotary_turns(_WINDOW_FRAMES, load.key_size, load.rope_base)
+        self._positions = _positions(self.width) * np.float32(load.share("positions.scale"))
+
+        self._decoder = _load_decoder(load, file, depth)
+        self._memories = self._decoder.listen()
+        self._listen = executor.compile(self._memories)
+        self.step = Step(executor, self._decoder.step(self._memories, aligning=False))
+
+    @cached_property
+    def align(self) -> Step:
+        return Step(self.executor, self._decoder.step(self._memories, aligning=True))
+
+    def mel_power(self, samples: Floats) -> Floats:
+        """[frames, bands] of at least one frame and at most one window."""
+        before = np.zeros(self._window // 2, np.float32)
+        return self._mel(np.concatenate([before, samples]), len(samples) // HOP)
+
+    def features(self, mel_power: Floats) -> Floats:
+        """The logarithm, standardised over the clip in each band."""
+        x: Floats = np.log(mel_power + _LOG_FLOOR)
+        x -= x[0]  # so that a constant band stays exactly zero
+        x -= np.einsum("tb->b", x) / len(x)
+        x /= np.sqrt(np.einsum("tb,tb->b", x, x) / max(len(x) - 1, 1)) + 1e-5
+        return x
+
+    def encode(self, features: Floats) -> Floats:
+        stem = self._subsampler.whole(features)
+        return self._encoder(stem, self._turns[: len(stem)])[0]
+
+    def listen(self, encoded: Floats) -> list[Array]:
+        return list(self._listen(encoded, self._positions[: len(encoded)]))
+
+
+def _check_kind(file: CactFile) -> None:
+    if not file.is_speech:
+        raise ModelError(
+            f"{file.path} holds a text model, which cannot hear audio. Use a speech model, "
+            "such as whistle."
+        )
+    for key, wanted in _REQUIRED.items():
+        if (found := file.settings[f"audio.{key}"]) != wanted:
+            raise ModelError(
+                f"{file.path} has the audio {key} {found}, and stapes runs only {wanted}. "
+                "Upgrade stapes, or use a model fine-tuned from Whistle."
+            )
+    if file.size("local_span", 0) or file.size("width") % 2 or file.size("width") < 4:
+        raise file.damaged("its header does not describe a Whistle")
+
+
+def _language_tokens(file: CactFile, tokens: CactTokens, text_pieces: int) -> dict[str, int]:
+    tags = enumerate(map(_TAG.fullmatch, tokens.pieces.spellings[text_pieces:]), text_pieces)
+    if not (found := {tag[1].decode(): token for token, tag in tags if tag}):
+        raise file.damaged("its tokenizer names no language")
+    return found
+
+
+def _positions(width: int) -> Floats:
+    angles = np.outer(range(_WINDOW_FRAMES), np.geomspace(1, 1e-4, width // 2)).astype(np.float32)
+    return np.hstack([np.sin(angles), np.cos(angles)])
+
+
+def _load_subsampler(load: LaneLoader, channels: int, bands: int) -> Subsampler:
+    stages = [
+        Halving(
+            Filters(load.weights.constant(f"stem.{i}.taps", 9, channels)),
+            load.linear(f"stem.{i}.pointwise", channels, channels) if i else None,
+        )
+        for i in range(3)
+    ]
+    return Subsampler(load.weights.executor, stages, bands, padding=1, activation="silu")
+
+
+def _record_encoder(load: LaneLoader, file: CactFile, inputs: int) -> Program:
+    """(the subsampler's frames, turns) -> the speech embedding."""
+    ops, width, layers = Ops("encoder"), load.width, file.size("audio.layers")
+    x = ops.linear(ops.input("frames", inputs), load.linear("stem.out", width, inputs))
+    turns = ops.input("frames", load.key_size)
+    blocks = [
+        EncoderBlock(
+            load.mlp(f"{name}.mlp0"),
+            load.attention(f"{name}.attn", load.key_heads),
+            load.gain(f"{name}.conv.norm"),
+            load.linear(f"{name}.conv.up", 2 * width, width),
+            load.weights.constant(f"{name}.conv.taps", file.size("audio.taps"), width),
+            load.gain(f"{name}.conv.inner_norm"),
+            load.linear(f"{name}.conv.down", width, width),
+            load.mlp(f"{name}.mlp1"),
+        )
+        for name in (f"enc.{i}" for i in range(layers))
+    ]
+    lanes = load.lanes("enc", "audio.lanes", layers, range(layers), 1.0)
+    x = ops.label("enc.pre_encode.out", x)
+    encoded = lanes(ops, x, (partial(block, ops, turns) for block in blocks), "enc")
+    return ops.finish(ops.label("enc.final", encoded))
+
+
+def _load_decoder(load: LaneLoader, file: CactFile, depth: int | None) -> Decoder:
+    layers = file.size("layers")
+    if depth is not None:
+        require_count("depth", depth, layers, least=min(2, layers))
+    running = ladder(layers, depth or layers)
+    turns = rotary_turns(file.size("longest", 4, 4096), load.key_size, load.rope_base)
+    return Decoder(
+        [(load.text_block(i), load.attention(f"dec.{i}.cross", load.heads)) for i in running],
+        load.lanes("dec", "lanes", layers, running, load.width**0.5),
+        load.weights.matrix("embedding", file.size("vocabulary"), load.width),
+        load.weights.executor.matrix(Stored.of(turns)),
+    )

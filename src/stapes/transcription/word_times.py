@@ -1,0 +1,67 @@
+"""From the frames at which a decoder's attention moves on, to timed tokens and words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stapes.audio import SAMPLE_RATE
+from stapes.audio.level import block_power, percentile
+from stapes.engine.storage import Array, Floats
+from stapes.transcription.results import Token, Word
+from stapes.transcription.words import split_words, to_words
+
+_BLOCK = SAMPLE_RATE // 100
+_QUIET_SHARE = 0.3  # of the way from a window's floor to its loud blocks, in decibels
+_SHORTEST_PAUSE = 12  # blocks; the closure of a stop consonant is shorter
+
+_UNSPACED_LANGUAGES = {"ja", "lo", "my", "th", "yue", "zh"}
+
+
+class WordTimer:
+    """Times the tokens of one window. Attention has no place for pauses, so loudness finds them."""
+
+    def __init__(self, samples: Floats, position: int, language: str) -> None:
+        self._offset, self._duration = position / SAMPLE_RATE, len(samples) / SAMPLE_RATE
+        self._unspaced = language in _UNSPACED_LANGUAGES
+        self._pauses = _pauses(samples)
+
+    def __call__(self, tokens: Sequence[Token], edges: Array) -> tuple[list[Token], list[Word]]:
+        """`edges` has each token's start and then the last one's end, in seconds of the window."""
+        edges, timed, words = edges.clip(0, self._duration), list[Token](), list[Word]()
+        for group in split_words(tokens, self._unspaced):
+            own = edges[len(timed) : len(timed) + len(group) + 1]
+            spoken = [i for i, token in enumerate(group) if not _is_punctuation(token.text)]
+            spoken = spoken or list(range(len(group)))
+            span = self._without_pauses(own[spoken[0]], own[spoken[-1] + 1])
+            times = (self._offset + own.clip(*span)).round(3).tolist()
+            group = [replace(x, start=times[i], end=times[i + 1]) for i, x in enumerate(group)]
+            timed += group
+            probability = float(np.mean([group[i].probability or 0 for i in spoken]))
+            words += (replace(word, probability=probability) for word in to_words([group]))
+        return timed, words
+
+    def _without_pauses(self, start: float, end: float) -> tuple[float, float]:
+        """The longest stretch of sound in a span, or all of the span if it has none."""
+        inside = self._pauses[(self._pauses[:, 1] > start) & (self._pauses[:, 0] < end)]
+        sounds = np.concatenate([[start], inside.ravel(), [end]]).reshape(-1, 2)
+        first, last = sounds[np.diff(sounds).argmax()]
+        return (first, last) if last > first else (start, end)
+
+
+def _pauses(samples: Floats) -> Array:
+    """[pauses, 2]: the start and the end of each, in seconds."""
+    if len(decibels := 10 * np.log10(block_power(samples, _BLOCK) + 1e-12)) == 0:
+        return np.empty((0, 2))
+    loud = percentile(decibels, 0.95)
+    floor = max(percentile(decibels, 0.05), loud - 60)
+    quiet = np.pad(decibels < floor + _QUIET_SHARE * (loud - floor), 1)
+    runs = np.flatnonzero(np.diff(quiet)).reshape(-1, 2)
+    pauses: Array = runs[np.diff(runs)[:, 0] >= _SHORTEST_PAUSE] * _BLOCK / SAMPLE_RATE
+    return pauses
+
+
+def _is_punctuation(text: str) -> bool:
+    return bool(text) and not any(map(str.isalnum, text))
