@@ -56,7 +56,7 @@ def test_embeddings_have_a_row_for_every_20_ms(model):
 def test_the_reference_back_end_gives_the_same_tokens(folder):
     fast, exact = (stapes.load(folder, "f32", backend) for backend in ("cpu", "reference"))
     assert exact.executor.name == "reference"
-    tokens = [m.transcribe(noise(1.5), beam_size=3).tokens for m in (fast, exact)]
+    tokens = [[t.id for t in m.transcribe(noise(1.5), beam_size=3).tokens] for m in (fast, exact)]
     assert tokens[0] == tokens[1] != []
 
 
@@ -84,8 +84,9 @@ def test_transcribe_keeps_its_model_loaded(model, tmp_path):
         ({"language": 7}, "a code or a list"),
         ({"beam_size": 0}, "from 1 to 32"),
         ({"beam_size": 2.5}, "whole number"),
-        ({"keywords": ["stapes"]}, "does not offer keywords"),
-        ({"word_timestamps": True}, "does not offer word_timestamps"),
+        ({"keywords": ["stapes", 7]}, "Keyword 2 must be text"),
+        ({"keywords": ["x" * 201]}, "up to 200 characters"),
+        ({"keywords": ["x"] * 100_001}, "limit is 100,000"),
     ],
 )
 def test_bad_options_are_refused(model, options, cause):

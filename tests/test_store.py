@@ -116,6 +116,18 @@ def test_a_nemo_archive_is_converted_by_its_hub_name(hub, tmp_path):
     assert (tmp_path / "out.gguf").read_bytes() == fetch(digits.NEMOTRON).read_bytes()
 
 
+@pytest.mark.parametrize("hub", ["empty"], indirect=True)
+def test_a_cact_file_is_run_unchanged_and_then_needs_no_network(hub, tmp_path):
+    requests, environment = hub
+    shutil.copy(digits.WHISTLE, tmp_path / "served" / "model.cact")
+    (tmp_path / "served" / "a.cact").write_text("another model")
+    status, out, _ = finish(start("download", "test/model", **environment))
+    assert (status, Path(out.strip()).read_bytes()) == (0, digits.WHISTLE.read_bytes())
+    requests.clear()
+    assert finish(start(needs.SAMPLE, "-m", "test/model", **environment))[0] == 0
+    assert not requests
+
+
 def test_nemotron_names_the_published_repository():
     assert find_source("Nemotron") == "handy-computer/nemotron-speech-streaming-en-0.6b-gguf"
 

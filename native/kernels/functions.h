@@ -46,7 +46,7 @@ STAPES_INLINE F32 sigmoid(F32 x) {
 
 STAPES_INLINE F32 tanh(F32 x) { return mul_add(sigmoid(x + x), splat(2), splat(-1)); }
 
-// Numbered as in ACTIVATIONS of ops.py.
+// Numbered as in ACTIVATIONS of ops/recorder.py.
 enum Activation { kIdentity, kGelu, kRelu, kSilu, kSigmoid };
 
 template <class Body>

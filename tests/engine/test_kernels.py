@@ -9,7 +9,7 @@ from stapes.engine.ops import ACTIVATIONS, Filters, History, Linear, Norm
 from stapes.engine.reference import ReferenceExecutor
 from stapes.engine.storage import DType, Stored
 from stapes.formats.quantize import quantize
-from support.kernels import both, each, normal, relative_error, run
+from support.kernels import all_close, both, each, normal, relative_error, run
 
 FLOAT_TYPES = [DType.F32, DType.F16]
 K_TYPES = [DType.Q6_K, DType.Q5_K, DType.Q4_K]
@@ -205,6 +205,28 @@ def test_attention(executor, dtype, case):
     assert np.sqrt(np.mean((got - expected) ** 2)) < tolerance / 5
 
 
+@each("dtype", [DType.F32, DType.Q8_0])
+def test_attention_map(executor, dtype):
+    def build(ops, _, q, k, v):
+        return ops.attention_map(q, ops.memorize(k, v, 2, dtype), head=2, width=80)
+
+    got, expected = both(executor, build, normal(40, 4 * 48), normal(67, 2 * 48), normal(67, 10))
+    assert relative_error(got, expected) < (1e-5 if dtype == DType.F32 else 0.02)
+    assert_array_equal(got[:, 67:], 0)
+
+
+@each("case", [(400, 400, 160), (400, 512, 160), (13, 14, 5), (2, 2, 3)])
+def test_power_spectrum(executor, case):
+    window, size, hop = case
+    angles = -2 * np.pi * np.arange(size) / size
+
+    def build(ops, executor, hops):
+        roots = executor.constant(np.array([np.cos(angles), np.sin(angles)]))
+        return ops.power_spectrum(hops, executor.constant(normal(window)), roots)
+
+    assert relative_error(*both(executor, build, normal(21, hop))) < 1e-6
+
+
 def test_attention_to_a_history_of_shared_cells(executor):
     def build(ops, _, q, k, v, *history):
         return ops.attend_history(q, k, v, History(*history), heads=2)
@@ -217,9 +239,7 @@ def test_attention_to_a_history_of_shared_cells(executor):
     positions = np.array([[0], [37], [37], [38]], np.int32)
     fresh = normal(4, 4 * 24), normal(4, 2 * 24), normal(4, 2 * 21)
     arrays = *fresh, normal(60, 2 * 24), normal(60, 2 * 21), paths, positions
-    results = run(executor, build, *arrays), run(ReferenceExecutor(), build, *arrays)
-    for got, expected in zip(*results, strict=True):
-        assert_allclose(got, expected, atol=1e-5)
+    all_close(executor, build, *arrays, atol=1e-5)
 
 
 def test_rank(executor):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 from stapes.engine.ops import Ops
 from stapes.engine.reference import ReferenceExecutor
@@ -35,3 +36,11 @@ def both(executor, build, *arrays):
 
 def relative_error(got, expected):
     return np.linalg.norm(got - expected) / np.linalg.norm(expected)
+
+
+def all_close(executor, build, *arrays, atol):
+    """Every output, and every input as it is left, equals the reference's."""
+    results = run(executor, build, *arrays), run(ReferenceExecutor(), build, *arrays)
+    for got, expected in zip(*results, strict=True):
+        assert np.isfinite(got).all()
+        assert_allclose(got, expected, rtol=0, atol=atol)

@@ -12,6 +12,7 @@ from functools import cache, partial
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from stapes.engine.cpu import to_pack
 from stapes.engine.executor import Executor
@@ -53,8 +54,10 @@ def build(name):
     if name != "arm64":
         options = [*options, "-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1"]
     configure = ["cmake", "-S", needs.ROOT / "native", "-B", folder, "-DSTAPES_TESTS=ON", *options]
-    subprocess.run(configure, check=True)
-    subprocess.run(["cmake", "--build", folder, "--parallel", "2"], check=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "building.lock"):  # test processes may run side by side
+        subprocess.run(configure, check=True)
+        subprocess.run(["cmake", "--build", folder, "--parallel", "2"], check=True)
     return [*runner, folder / "replay"]
 
 

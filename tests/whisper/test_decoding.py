@@ -55,7 +55,7 @@ class Script:
 
     def __init__(self, model_file, odds, opening=None):
         self.model, self.odds, self.opening = stapes.load(model_file), odds, opening or {}
-        self.model._transcriber._model.step = self.step
+        self.model._transcriber._model.step.stage = self.step
         self.cells, self.prompts = {}, []
 
     def step(self, tokens, positions, paths, *caches_and_memories):

@@ -11,7 +11,6 @@ from stapes.formats.presets import PRESETS
 from stapes.models.blocks import Weights
 from stapes.models.store import fetch
 from stapes.models.whisper import Whisper
-from stapes.search.sequences import Sequences
 from support import needs, stand_in
 
 TOKENS = [257, 258, 262, 266, 104, 105, 33]
@@ -25,8 +24,7 @@ def load(folder, preset, executor):
 def forward(network, samples):
     """The encoder's output, and a decoder that listens to it."""
     (encoded,) = network.encode(network.log_mel(samples))
-    widths = [stand_in.WIDTH] * 2 * stand_in.LAYERS
-    return encoded, Sequences(network.step, stand_in.POSITIONS, widths, network.listen(encoded))
+    return encoded, network.step.start(network.listen(encoded))
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -34,6 +34,22 @@ def test_segments_part_at_the_pause(tiny):
     assert 2.5 < first.end <= second.start < 3.8
 
 
+def test_words_are_timed_around_the_pause(tiny):
+    result = tiny.transcribe(needs.SAMPLE, word_timestamps=True)
+    assert " ".join(word.word for word in result.words) == result.text
+    assert all(a.start <= a.end <= b.start for a, b in pairwise(result.words))
+    ear, it = result.words[9:11]
+    assert 2.4 < ear.end < it.start - 0.1 < 3.6
+    assert np.mean([word.probability for word in result.words]) > 0.7
+
+
+def test_a_keyword_changes_the_spelling_that_it_names_and_no_other(tiny):
+    decoys = ["Siobhan", "Krzysztof", "bonobo", "the middle ages", "nervous"]
+    assert words(tiny.transcribe(needs.SAMPLE, keywords=decoys).text) == needs.SAMPLE_WORDS
+    result = tiny.transcribe(needs.SAMPLE, keywords=[*decoys, "THAT YOU HERE"])
+    assert words(result.text) == needs.SAMPLE_WORDS.replace("hear", "here")
+
+
 def test_times_stay_true_after_a_silent_window(tiny):
     samples = np.concatenate([np.zeros(60 * 16000, np.float32), read_all(needs.SAMPLE)])
     result = tiny.transcribe(samples)

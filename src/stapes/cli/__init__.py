@@ -17,12 +17,14 @@ import typer
 import stapes
 from stapes.cli.bench import bench
 from stapes.cli.common import report
+from stapes.cli.embed import embed
 from stapes.cli.models import convert, download, models, quantize
 from stapes.cli.transcribe import transcribe
 from stapes.cli.validate import validate
 
 _COMMANDS: list[Callable[..., None]] = [
     transcribe,
+    embed,
     models,
     download,
     convert,

@@ -126,9 +126,14 @@ def writer(output: Path | None) -> Iterator[Callable[[str], None]]:
             )
         print(text, end="", file=stream, flush=True)
 
+    with explained_writing(output), ExitStack() as opened:
+        yield write
+
+
+@contextmanager
+def explained_writing(output: Path | None) -> Iterator[None]:
     try:
-        with ExitStack() as opened:
-            yield write
+        yield
     except BrokenPipeError:
         raise  # the reader has had enough, and Typer exits quietly
     except OSError as error:

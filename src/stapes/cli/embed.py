@@ -1,0 +1,32 @@
+"""`stapes embed`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import stapes
+from stapes.cli.common import ModelOption, QuantOption, ThreadsOption
+from stapes.cli.output import check_output, explained_writing
+from stapes.files import replacing
+from stapes.models.catalogue import DEFAULT_MODEL
+
+
+def embed(
+    audio: Annotated[str, typer.Argument(help="An audio or video file, or - for standard input.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .npy file to write.")],
+    model: ModelOption = DEFAULT_MODEL,
+    quant: QuantOption = None,
+    threads: ThreadsOption = None,
+) -> None:
+    """Save the encoder's output, float32 with one row for each frame, as a NumPy file."""
+    import numpy as np
+
+    check_output(output, [audio, model])
+    loaded = stapes.load(model, quant, threads=threads)
+    rows = loaded.embed(sys.stdin.buffer if audio == "-" else audio)
+    with explained_writing(output), replacing(output) as partial, partial.open("wb") as file:
+        np.save(file, rows)

@@ -1,0 +1,53 @@
+"""Word times, from planted attention."""
+
+from itertools import combinations_with_replacement, pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stapes import Token
+from stapes.search.timing import best_path, token_starts
+from stapes.transcription.word_times import WordTimer
+from support.stand_in import noise
+
+
+@given(st.lists(st.integers(3, 9), min_size=2, max_size=12))
+def test_planted_starts_are_found(lengths):
+    owners, random = np.repeat(range(len(lengths)), lengths), np.random.default_rng(lengths)
+    planted = owners == np.arange(len(lengths))[:, None]
+    maps = [planted + 0.2 * random.random(planted.shape) for _ in range(4)]
+    assert np.abs(token_starts(maps, len(owners)) - np.cumsum([0, *lengths[:-1]])).max() <= 1
+
+
+@given(st.integers(1, 4), st.integers(1, 6), st.integers(0, 999))
+def test_no_monotonic_path_is_better(rows, frames, seed):
+    scores = np.random.default_rng(seed).standard_normal((rows, frames))
+
+    def total(starts):  # a row may also keep the frame at which the next one starts
+        spans = enumerate(pairwise([*starts, frames]))
+        return sum(
+            scores[r, a:b].sum()
+            + (0 if b == frames else max(scores[r, b], 0 if a < b else -np.inf))
+            for r, (a, b) in spans
+        )
+
+    paths = combinations_with_replacement(range(frames), rows - 1)
+    assert total(best_path(scores)) == pytest.approx(max(total((0, *path)) for path in paths))
+
+
+def test_a_word_leaves_out_the_pause_and_the_punctuation_beside_it():
+    samples = noise(3)
+    samples[16000:32000] /= 1000
+    pieces = [(" Hel", 0.5), ("lo", 0.7), (",", 0.1), (" you", 0.9)]
+    tokens = [Token(0, text, probability=probability) for text, probability in pieces]
+    _, (first, second) = WordTimer(samples, 160_000, "en")(tokens, np.array([0, 0.5, 1.2, 1.6, 9]))
+    assert (first.word, first.start, first.end, first.probability) == ("Hello,", 10, 11, 0.6)
+    assert (second.word, second.start, second.end) == ("you", 12, 13)
+
+
+def test_a_script_without_spaces_has_a_word_for_each_whole_character():
+    tokens = [Token(0, text, probability=1) for text in ("", "東", "京", "。", "はい")]
+    _, words = WordTimer(noise(1), 0, "ja")(tokens, np.linspace(0, 1, 6))
+    assert [word.word for word in words] == ["東", "京。", "はい"]
