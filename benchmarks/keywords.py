@@ -44,7 +44,7 @@ def choose_keywords(clips, model):
 
 
 def count_errors(clips, texts):
-    """(errors on rare words, rare words, other errors, other words). Insertions are other errors."""
+    """(errors on rare words, rare words, other errors with all insertions, other words)"""
     rare_errors = rare = errors = total = 0
     for clip, text in zip(clips, texts, strict=True):
         result = jiwer.process_words(tidy(clip["text"]), tidy(text))

@@ -32,8 +32,10 @@ def test_coded_linear(executor, dtype, shape):
     rows, outputs, inputs = shape
     x = normal(rows, inputs)
     x[:, 7] *= 30  # the rotation spreads an outlier out
-    got, expected = both(executor, product(coded(outputs, inputs, dtype)), x)
-    assert np.abs(got - expected).max() < 0.06 * x.std()
+    got, expected = both(executor, product(stored := coded(outputs, inputs, dtype)), x)
+    # Rounding moves each rotated value by 1% of its group's RMS at most. This is 5 deviations.
+    lengths = np.outer(*(np.linalg.norm(rows, axis=1) for rows in (x, stored.floats())))
+    assert (np.abs(got - expected) < 0.05 * lengths / inputs**0.5).all()
     assert rows < 9 or relative_error(got, expected) < 0.015
 
 

@@ -10,7 +10,8 @@ from support import needs
 
 
 def session(path):
-    return needs.module("transcribe_cpp").Model(str(path), backend="cpu").session(n_threads=2)
+    """On one thread, since its threads spin, and would starve tests that run beside them."""
+    return needs.module("transcribe_cpp").Model(str(path), backend="cpu").session(n_threads=1)
 
 
 def transcribe(opened, samples, lookahead=None):

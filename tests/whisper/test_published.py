@@ -9,7 +9,7 @@ import stapes
 from stapes.audio.source import read_all
 from stapes.engine.native import supported_isas
 from stapes.formats.presets import PRESETS
-from support import needs
+from support import needs, peer
 from support.text import word_error_rate, words
 
 pytestmark = pytest.mark.hub
@@ -94,5 +94,4 @@ def test_greedy_tokens_equal_those_of_transformers(tiny, timestamps):
 @pytest.mark.parametrize("preset", ["Q8_0", "Q4_K_M"])
 def test_transcribe_cpp_runs_our_files(tiny, preset):
     path = stapes.load("whisper-tiny", preset).path
-    session = needs.module("transcribe_cpp").Model(str(path), backend="cpu").session(n_threads=2)
-    assert words(session.run(read_all(needs.SAMPLE)).text) == needs.SAMPLE_WORDS
+    assert words(peer.session(path).run(read_all(needs.SAMPLE)).text) == needs.SAMPLE_WORDS

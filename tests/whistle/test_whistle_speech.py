@@ -52,7 +52,7 @@ def test_the_level_does_not_matter(small):
 
 
 def test_audio_past_30_s_is_cut_at_pauses_and_keeps_its_times(small):
-    (text, samples, _), random = digits.held_out()[0], np.random.default_rng(0)
+    (_, samples, _), random = digits.held_out()[0], np.random.default_rng(0)
     audio = np.concatenate([np.zeros(61 * 16000), samples]).astype(np.float32)
     result = small.transcribe(audio + 1e-5 * random.standard_normal(len(audio)))
     assert result.duration == len(audio) / 16000
