@@ -8,17 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stapes import Token
-from stapes.search.timing import best_path, token_starts
+from stapes.search.timing import best_path, log_scores, standard_scores
 from stapes.transcription.word_times import WordTimer
 from support.stand_in import noise
 
 
+@pytest.mark.parametrize("scores", [standard_scores, log_scores])
 @given(st.lists(st.integers(3, 9), min_size=2, max_size=12))
-def test_planted_starts_are_found(lengths):
+def test_planted_starts_are_found(scores, lengths):
     owners, random = np.repeat(range(len(lengths)), lengths), np.random.default_rng(lengths)
     planted = owners == np.arange(len(lengths))[:, None]
     maps = [planted + 0.2 * random.random(planted.shape) for _ in range(4)]
-    assert np.abs(token_starts(maps, len(owners)) - np.cumsum([0, *lengths[:-1]])).max() <= 1
+    starts = best_path(scores(maps, len(owners)))
+    assert np.abs(starts - np.cumsum([0, *lengths[:-1]])).max() <= 1
 
 
 @given(st.integers(1, 4), st.integers(1, 6), st.integers(0, 999))
@@ -51,3 +53,12 @@ def test_a_script_without_spaces_has_a_word_for_each_whole_character():
     tokens = [Token(0, text, probability=1) for text in ("", "東", "京", "。", "はい")]
     _, words = WordTimer(noise(1), 0, "ja")(tokens, np.linspace(0, 1, 6))
     assert [word.word for word in words] == ["東", "京。", "はい"]
+
+
+@pytest.mark.parametrize("early", [-0.05, 0, 0.06])
+def test_a_steady_lag_is_found_from_the_dips_between_words(early):
+    samples, boundaries = noise(4), np.arange(0.3, 4, 0.4)
+    for middle in np.rint(16000 * boundaries).astype(int):
+        samples[middle - 160 : middle + 160] /= 30
+    assert WordTimer(samples, 0, "en").lag(boundaries - early) == pytest.approx(early)
+    assert WordTimer(samples, 0, "en").lag(np.empty(0)) == 0

@@ -39,7 +39,8 @@ def test_words_are_timed_around_the_pause(tiny):
     assert " ".join(word.word for word in result.words) == result.text
     assert all(a.start <= a.end <= b.start for a, b in pairwise(result.words))
     ear, it = result.words[9:11]
-    assert 2.4 < ear.end < it.start - 0.1 < 3.6
+    assert ear.end < it.start
+    assert (ear.end, it.start) == pytest.approx((2.76, 2.88), abs=0.15)  # where it is below -35 dB
     assert np.mean([word.probability for word in result.words]) > 0.7
 
 

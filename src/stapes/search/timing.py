@@ -9,13 +9,23 @@ import numpy as np
 from stapes.engine.storage import Array, Ints
 
 
-def token_starts(maps: Sequence[Array], frames: int) -> Ints:
-    """The frame at which each row takes over, from a map [rows, frames or more] for each head."""
+def standard_scores(maps: Sequence[Array], frames: int) -> Array:
+    """How far each row stands out at each frame, from a map [rows, frames or more] per head.
+
+    This is the best outside fit to Whistle's closed engine.
+    """
     agreed = np.zeros((len(maps[0]), frames), np.float32)
     for weights in maps:
         centred = weights[:, :frames] - weights[:, :frames].mean(0)
         agreed += centred / (centred.std(0) + 1e-12)
-    return best_path(np.nan_to_num(agreed))
+    return np.nan_to_num(agreed)
+
+
+def log_scores(maps: Sequence[Array], frames: int) -> Array:
+    """The same, in nats below the frame's best row. It times Whisper more closely."""
+    nats = np.log(np.nan_to_num(np.mean([weights[:, :frames] for weights in maps], 0)) + 1e-9)
+    scores: Array = nats - nats.max(0)
+    return scores
 
 
 def best_path(scores: Array) -> Ints:

@@ -88,7 +88,10 @@ class WhisperTranscriber(Transcriber):
             and text
             and WordTimer(samples, position, window.language)
         ):
-            edges = window.edges([token for token, _ in text])
+            ids = [token for token, _ in text]
+            opens_word = [self.spelling(token).startswith(b" ") for token in ids]
+            edges = window.edges(ids)
+            edges = edges + timer.lag(edges[1:-1][opens_word[1:]])
         end = 0
         for phrase in phrases:
             first, end = end, end + len(phrase.tokens)

@@ -13,7 +13,7 @@ from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
 from stapes.search import loops
 from stapes.search.beam import Hypothesis, Rules, Tokens, beam_search, sample
 from stapes.search.keywords import Keywords
-from stapes.search.timing import token_starts
+from stapes.search.timing import best_path, log_scores
 
 _RETRY_TEMPERATURES = (0.2, 0.4, 0.6, 0.8)
 
@@ -66,7 +66,7 @@ class Window:
         fitting = [*prompt, *tokens][: self._model.text.positions]
         maps = self._model.align.start(self._memories).read(fitting)
         frames = -(-self._samples // SAMPLES_PER_FRAME)
-        starts = token_starts([x[len(prompt) - 1 :] for x in maps], frames)
+        starts = best_path(log_scores([x[len(prompt) - 1 :] for x in maps], frames))
         starts = np.pad(starts, (0, len(tokens) + 1 - len(starts)), "edge")
         return starts * (SAMPLES_PER_FRAME / SAMPLE_RATE)
 

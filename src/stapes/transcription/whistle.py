@@ -17,7 +17,7 @@ from stapes.models.whistle import SAMPLES_PER_FRAME, WINDOW_SAMPLES, Whistle
 from stapes.search import loops
 from stapes.search.beam import Candidate, Hypothesis, Tokens, beam_search
 from stapes.search.ranking import Ranker, Span
-from stapes.search.timing import token_starts
+from stapes.search.timing import best_path, standard_scores
 from stapes.transcription.results import Segment, Token, Transcript, Word
 from stapes.transcription.transcriber import Options, Stopwatch, Transcriber
 from stapes.transcription.word_times import WordTimer
@@ -50,7 +50,7 @@ class WhistleTranscriber(Transcriber):
     name = "Whistle"
 
     def __init__(self, model: Whistle) -> None:
-        self.model, self._rules = model, _TextOnly(model)
+        self.model, self.rules = model, _TextOnly(model)
         self.languages = list(model.language_tokens)
 
     def spelling(self, token: int) -> bytes:
@@ -94,7 +94,7 @@ class WhistleTranscriber(Transcriber):
         while len(samples := tape.peek(size + 1)):
             if len(samples) > size:
                 samples = samples[: quietest_place(samples[:size])]
-            if memories := self._listen(samples, watch):
+            if memories := self.listen(samples, watch):
                 with watch.timing("decode"):
                     language, best = self._search(memories, languages, len(samples), options, watch)
                 if not best.finished and len(samples) >= _SHORTEST_TO_SPLIT:
@@ -108,7 +108,7 @@ class WhistleTranscriber(Transcriber):
             tape.advance(len(samples))
             size = min(2 * size, WINDOW_SAMPLES)
 
-    def _listen(self, samples: Floats, watch: Stopwatch) -> list[Array]:
+    def listen(self, samples: Floats, watch: Stopwatch) -> list[Array]:
         """The decoder's memories, or none if the window is silent."""
         with watch.timing("mel"):
             if len(samples) < HOP or is_steady(power := self.model.mel_power(levelled(samples))):
@@ -141,10 +141,11 @@ class WhistleTranscriber(Transcriber):
             )
 
         beams, keywords = options.beams or DEFAULT_BEAMS, self.automaton(options.keywords)
-        return language, beam_search(decoder, logits, self._rules, beams, give_up, keywords)
+        return language, beam_search(decoder, logits, self.rules, beams, give_up, keywords)
 
     def _edges(self, memories: list[Array], language: str, tokens: Tokens) -> Array:
         """The row that predicts a token gives its time. The first predicts the language."""
         prompt = [self.model.tokens.start, self.model.language_tokens[language]]
         maps = self.model.align.start(memories).read([*prompt, *tokens])
-        return token_starts(maps, len(memories[0]))[1:] * (SAMPLES_PER_FRAME / SAMPLE_RATE)
+        starts = best_path(standard_scores(maps, len(memories[0])))
+        return starts[1:] * (SAMPLES_PER_FRAME / SAMPLE_RATE)

@@ -17,6 +17,9 @@ _BLOCK = SAMPLE_RATE // 100
 _QUIET_SHARE = 0.3  # of the way from a window's floor to its loud blocks, in decibels
 _SHORTEST_PAUSE = 12  # blocks; the closure of a stop consonant is shorter
 
+# For `WordTimer.lag`, in blocks. benchmarks/word_times.py chose the cost.
+_MOST_LAG, _LAG_COST = 10, 0.06
+
 _UNSPACED_LANGUAGES = {"ja", "lo", "my", "th", "yue", "zh"}
 
 
@@ -26,7 +29,23 @@ class WordTimer:
     def __init__(self, samples: Floats, position: int, language: str) -> None:
         self._offset, self._duration = position / SAMPLE_RATE, len(samples) / SAMPLE_RATE
         self._unspaced = language in _UNSPACED_LANGUAGES
-        self._pauses = _pauses(samples)
+        self._power = block_power(samples, _BLOCK) + 1e-12
+        self._pauses = _pauses(10 * np.log10(self._power))
+
+    def lag(self, boundaries: Array) -> float:
+        """The shift, in seconds, that best puts the boundaries between words on dips in loudness.
+
+        Each size of Whisper attends some 50 ms early or late, throughout.
+        """
+        if len(self._power) < 2:
+            return 0.0
+        decibels = 10 * np.log10(np.convolve(self._power, [1, 1]))
+        decibels = decibels.clip(decibels.max() - 45)
+        dips = (decibels.mean() - decibels) / (decibels.std() + 1e-6)
+        shifts = np.arange(-_MOST_LAG, _MOST_LAG + 1)
+        blocks = np.rint(boundaries * SAMPLE_RATE / _BLOCK).astype(int)
+        fits = dips.take(shifts[:, None] + blocks, mode="clip").sum(1) - _LAG_COST * shifts**2
+        return float(shifts[fits.argmax()]) * _BLOCK / SAMPLE_RATE
 
     def __call__(self, tokens: Sequence[Token], edges: Array) -> tuple[list[Token], list[Word]]:
         """`edges` has each token's start and then the last one's end, in seconds of the window."""
@@ -51,9 +70,9 @@ class WordTimer:
         return (first, last) if last > first else (start, end)
 
 
-def _pauses(samples: Floats) -> Array:
+def _pauses(decibels: Array) -> Array:
     """[pauses, 2]: the start and the end of each, in seconds."""
-    if len(decibels := 10 * np.log10(block_power(samples, _BLOCK) + 1e-12)) == 0:
+    if len(decibels) == 0:
         return np.empty((0, 2))
     loud = percentile(decibels, 0.95)
     floor = max(percentile(decibels, 0.05), loud - 60)
