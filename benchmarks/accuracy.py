@@ -81,7 +81,7 @@ def main():
     rates, tokens = {}, {}
     for preset in args.presets:
         model = stapes.load(args.model, quant=preset)
-        results = [model.transcribe(clip["samples"], clip["language"]) for clip in clips]
+        results = [model.transcribe(clip["samples"], clip["language"], vad=False) for clip in clips]
         rates[preset] = word_error_rate(clips, [result.text for result in results])
         tokens[preset] = [[token.id for token in result.tokens] for result in results]
         size = model.path.stat().st_size / 2**20

@@ -20,7 +20,7 @@ def test_importing_the_package_imports_nothing_heavy():
 
 
 def test_a_transcript_reads_as_attributes_keys_and_json(model):
-    result = model.transcribe(noise(0.8), "de")
+    result = model.transcribe(noise(0.8), "de", vad=False)
     assert result["text"] == result.text == str(result) != ""
     assert (result.language, result.duration) == ("de", 0.8)
     assert min(result.ttft_ms, result.decode_tps) > 0
@@ -39,8 +39,9 @@ def test_paths_files_and_samples_give_the_same_tokens(model):
 
 
 @pytest.mark.parametrize("samples", [[], noise(0.05), np.zeros(40000), np.full(8000, 0.25)])
-def test_audio_that_cannot_hold_a_word_gives_an_empty_transcript(model, samples):
-    result = model.transcribe(samples)
+@pytest.mark.parametrize("vad", [None, False])
+def test_audio_that_cannot_hold_a_word_gives_an_empty_transcript(model, samples, vad):
+    result = model.transcribe(samples, vad=vad)
     assert (result.text, result.language, result.segments) == ("", "", [])
     assert result.duration == len(samples) / 16000
 
@@ -56,13 +57,16 @@ def test_embeddings_have_a_row_for_every_20_ms(model):
 def test_the_reference_back_end_gives_the_same_tokens(folder):
     fast, exact = (stapes.load(folder, "f32", backend) for backend in ("cpu", "reference"))
     assert exact.executor.name == "reference"
-    tokens = [[t.id for t in m.transcribe(noise(1.5), beam_size=3).tokens] for m in (fast, exact)]
+    tokens = [
+        [t.id for t in m.transcribe(noise(1.5), beam_size=3, vad=False).tokens]
+        for m in (fast, exact)
+    ]
     assert tokens[0] == tokens[1] != []
 
 
 def test_many_threads_share_one_model(model):
     def work(seed):
-        result = model.transcribe(noise(0.3 + seed / 10, seed), beam_size=1 + seed % 4)
+        result = model.transcribe(noise(0.3 + seed / 10, seed), beam_size=1 + seed % 4, vad=False)
         return result.tokens, result.segments
 
     with ThreadPoolExecutor(8) as pool:
@@ -71,9 +75,9 @@ def test_many_threads_share_one_model(model):
 
 def test_transcribe_keeps_its_model_loaded(model, tmp_path):
     (path := tmp_path / "copy.gguf").write_bytes(model.path.read_bytes())
-    first = stapes.transcribe(noise(1), path, language="fr")
+    first = stapes.transcribe(needs.SAMPLE, path, language="fr")
     path.unlink()
-    assert stapes.transcribe(noise(1), model=path, language="fr").tokens == first.tokens
+    assert stapes.transcribe(needs.SAMPLE, model=path, language="fr").tokens == first.tokens
 
 
 @pytest.mark.parametrize(
@@ -82,6 +86,7 @@ def test_transcribe_keeps_its_model_loaded(model, tmp_path):
         ({"language": "klingon"}, "'klingon'. Use one of these codes: de en fr"),
         ({"language": ["en", "xx"]}, "'xx'"),
         ({"language": 7}, "a code or a list"),
+        ({"track": -1}, "from 0 to 999"),
         ({"beam_size": 0}, "from 1 to 32"),
         ({"beam_size": 2.5}, "whole number"),
         ({"keywords": ["stapes", 7]}, "Keyword 2 must be text"),

@@ -87,28 +87,44 @@ inline void memorize(const Call& call) {
                     [&](auto format) { memorize_in<decltype(format)>(call); });
 }
 
+constexpr int kMostMemories = 7;
+
+// Rows of q up to ends[0] attend to memories[0], those from there to ends[1] to the next, and so
+// on.
 template <class Format>
-void attend_in(const Call& call) {
+void attend_in(const Call& call, const stapes_buffer* memories, const int32_t* ends, int count) {
   const View<float> out = call.buffers[0], q = call.buffers[1];
-  const stapes_buffer& memory = call.buffers[2];
   const int heads = call.ints[0], sharing = heads / call.ints[1];
-  const int key_size = q.width / heads, value_size = out.width / heads, keys = memory.rows;
-  const HeadLayout<Format> layout(keys, key_size, value_size);
-  const Chunks chunks(q.rows, kQueryRows);
+  const int key_size = q.width / heads, value_size = out.width / heads;
+  const auto first_row = [&](int m) { return m ? ends[m - 1] : 0; };
+  int first_task[kMostMemories + 1] = {}, most_keys = 0;
+  for (int m = 0; m < count; ++m) {
+    check_index(first_row(m), ends[m] + 1);
+    first_task[m + 1] = first_task[m] + heads * ceil_div(ends[m] - first_row(m), kQueryRows);
+    if (memories[m].rows > most_keys) most_keys = memories[m].rows;
+  }
 
   // An odd number of cache lines between rows keeps a column of scores out of one cache set.
-  const size_t score_stride = round_up(keys, 64) + 16, mixed_stride = round_up(value_size, 64);
-  const size_t floats = chunks.size * (score_stride + mixed_stride);
+  const size_t score_stride = round_up(most_keys, 64) + 16, mixed_stride = round_up(value_size, 64);
+  const int most_rows = smaller(q.rows, kQueryRows);
+  const size_t floats = most_rows * (score_stride + mixed_stride);
   const size_t rounded =
-      Operand<Format>::scratch_bytes(chunks.size, keys > key_size ? keys : key_size);
+      Operand<Format>::scratch_bytes(most_rows, most_keys > key_size ? most_keys : key_size);
   stapes::reserve_scratch(call.pool, floats * sizeof(float) + rounded);
 
-  parallel(call, heads * chunks.count, [&](int task, int thread) {
-    const int head = task / chunks.count, top = chunks.first(task % chunks.count),
-              rows = chunks.rows(task % chunks.count);
+  parallel(call, first_task[count], [&](int task, int thread) {
+    int m = 0;
+    while (task >= first_task[m + 1]) ++m;
+    const stapes_buffer& memory = memories[m];
+    const Chunks chunks(ends[m] - first_row(m), kQueryRows);
+    const int head = (task - first_task[m]) / chunks.count,
+              chunk = (task - first_task[m]) % chunks.count;
+    const int top = first_row(m) + chunks.first(chunk), rows = chunks.rows(chunk),
+              keys = memory.rows;
+    const HeadLayout<Format> layout(keys, key_size, value_size);
     char* own_memory = static_cast<char*>(memory.data) + head / sharing * layout.bytes;
     float* scores = reinterpret_cast<float*>(stapes::scratch(call.pool, thread));
-    float* mixed = scores + chunks.size * score_stride;
+    float* mixed = scores + most_rows * score_stride;
 
     const Operand<Format> queries{q[top] + head * key_size, size_t(q.width), rows, key_size,
                                   scores + floats};
@@ -140,7 +156,18 @@ void attend_in(const Call& call) {
 
 // (out, q, memory), ints (heads, memory heads), real scale.
 inline void attend(const Call& call) {
-  with_plain_format(call.buffers[2].type, [&](auto format) { attend_in<decltype(format)>(call); });
+  with_plain_format(call.buffers[2].type, [&](auto format) {
+    attend_in<decltype(format)>(call, call.buffers + 2, &call.buffers[1].rows, 1);
+  });
+}
+
+// (out, q, ends, memories...), with the ints and the real of `attend`.
+inline void attend_each(const Call& call) {
+  const View<int32_t> ends = call.buffers[2];
+  for (int m = 0; m < ends.width; ++m) check_index(ends.data[m], call.buffers[1].rows + 1);
+  with_plain_format(call.buffers[3].type, [&](auto format) {
+    attend_in<decltype(format)>(call, call.buffers + 3, ends.data, ends.width);
+  });
 }
 
 template <class Format>

@@ -5,6 +5,7 @@
 #include "lanes.h"
 #include "linear.h"
 #include "lookup.h"
+#include "lstm.h"
 #include "monarch.h"
 #include "probe.h"
 #include "rank.h"
@@ -19,6 +20,7 @@ constexpr stapes::Op kOps[] = {
     {"add_matching", add_matching},
     {"attend", attend},
     {"attend_chunks", attend_chunks},
+    {"attend_each", attend_each},
     {"attend_history", attend_history},
     {"attention_map", attention_map},
     {"convolve", convolve},
@@ -31,6 +33,7 @@ constexpr stapes::Op kOps[] = {
     {"linear", linear},
     {"lookup", lookup},
     {"lstm", lstm},
+    {"lstm_rows", lstm_rows},
     {"memorize", memorize},
     {"mix_parts", mix_parts},
     {"monarch", monarch},

@@ -110,20 +110,6 @@ inline void glu(const Call& call) {
   });
 }
 
-// (hidden, cell, gates, old cell)
-inline void lstm(const Call& call) {
-  const View<float> hidden = call.buffers[0], cell = call.buffers[1], gates = call.buffers[2],
-                    old = call.buffers[3];
-  parallel_rows(call, gates.rows, gates.width, [&](int r) {
-    each_vector(cell.width, [&](Span s) {
-      const auto gate = [&](int index) { return s.read(gates[r] + index * cell.width); };
-      const F32 kept = mul_add(sigmoid(gate(1)), s.read(old[r]), sigmoid(gate(0)) * tanh(gate(2)));
-      s.write(cell[r], kept);
-      s.write(hidden[r], sigmoid(gate(3)) * tanh(kept));
-    });
-  });
-}
-
 // (out, x), ints (stride, padding)
 inline void unfold(const Call& call) {
   const View<float> out = call.buffers[0], x = call.buffers[1];

@@ -19,7 +19,15 @@ from stapes.errors import (
 
 if TYPE_CHECKING:
     from stapes.api import Model, Whistle, embed, load, transcribe
-    from stapes.transcription.results import Segment, Timings, Token, Transcript, Update, Word
+    from stapes.transcription.results import (
+        Passage,
+        Segment,
+        Timings,
+        Token,
+        Transcript,
+        Update,
+        Word,
+    )
     from stapes.transcription.stream import Stream
 
 __version__ = "0.1.0"
@@ -31,6 +39,7 @@ __all__ = [
     "Model",
     "ModelError",
     "OptionError",
+    "Passage",
     "Segment",
     "StapesError",
     "Stream",

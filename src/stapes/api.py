@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from stapes.audio.source import Audio, Tape, read_blocks
+from stapes.audio.source import About, Audio, Tape, read_blocks
 from stapes.engine.executor import Executor, create_executor
 from stapes.engine.storage import Floats
 from stapes.errors import require_count
@@ -20,9 +21,12 @@ from stapes.search.beam import MAX_BEAMS
 from stapes.search.keywords import clean_keywords
 from stapes.transcription.families import open_transcriber
 from stapes.transcription.languages import Language, allowed_languages
-from stapes.transcription.results import Transcript
+from stapes.transcription.results import Passage, Transcript
+from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
 from stapes.transcription.transcriber import Options
+
+MAX_TRACK = 999
 
 
 class Model:
@@ -55,6 +59,8 @@ class Model:
         translate: bool = False,
         segment_timestamps: bool = False,
         att_context_right: int | None = None,
+        track: int | None = None,
+        progress: Callable[[Passage], object] | None = None,
     ) -> Transcript:
         """Transcribe a path, a binary file, or 16 kHz mono floats.
 
@@ -67,9 +73,12 @@ class Model:
             translate: Write English, whatever language is spoken. Whisper only.
             segment_timestamps: Split even a recording of 30 s or less into timed phrases.
             att_context_right: As in `stream`, whose result this then equals.
-            vad: No model offers voice activity detection yet; asking for it is an error.
+            vad: Hand the model only what Silero takes for speech. The default, but for Nemotron.
+            track: Which audio track, counted from 0. None is the file's default one.
+            progress: Is given each passage as soon as it is finished.
         """
-        self._transcriber.refuse(vad=vad)
+        if track is not None:
+            require_count("track", track, MAX_TRACK, least=0)
         if beam_size is not None:
             require_count("beam_size", beam_size, MAX_BEAMS)
         options = Options(
@@ -80,9 +89,17 @@ class Model:
             word_timestamps,
             att_context_right,
             clean_keywords(keywords),
+            vad,
         )
-        with closing(read_blocks(audio)) as blocks:
-            return self._transcriber.transcribe(Tape(blocks), options)
+        about, watch, passages = About(), Stopwatch(), list[Passage]()
+        with closing(read_blocks(audio, about, track)) as blocks:
+            tape = Tape(watch.each("read", blocks))
+            tape.peek(1)  # opens the file
+            for passage in self._transcriber.passages(tape, options, watch, about.piped):
+                passages.append(passage)
+                if progress:
+                    progress(replace(passage, duration=about.seconds))
+        return watch.transcript(passages, tape.position, about.warnings)
 
     def stream(
         self,
@@ -146,6 +163,8 @@ class TranscribeOptions(TypedDict, total=False):
     translate: bool
     segment_timestamps: bool
     att_context_right: int | None
+    track: int | None
+    progress: Callable[[Passage], object] | None
 
 
 def transcribe(

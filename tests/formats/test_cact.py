@@ -63,7 +63,7 @@ DAMAGE = {
 def test_a_damaged_or_foreign_file_is_refused_with_its_cause(tmp_path, cause):
     (path := tmp_path / "bad.cact").write_bytes(DAMAGE[cause]())
     with pytest.raises(stapes.ModelError, match=cause) as caught:
-        stapes.load(path).transcribe(SPEECH)
+        stapes.load(path).transcribe(SPEECH, vad=False)
     assert "\n" not in str(caught.value)
 
 
@@ -78,7 +78,7 @@ def test_any_change_runs_or_is_refused(tmp_path_factory, seed):
         data[start + random.randrange(length)] = random.choice([0, 1, 2, 8, 64, 124, 255])
     (path := tmp_path_factory.getbasetemp() / "mutant.cact").write_bytes(data)
     with suppress(stapes.ModelError):
-        result = stapes.load(path, threads=1).transcribe(SPEECH, word_timestamps=True)
+        result = stapes.load(path, threads=1).transcribe(SPEECH, word_timestamps=True, vad=False)
         assert result.duration == 0.75
 
 

@@ -104,7 +104,9 @@ def test_any_change_to_the_header_runs_or_is_refused(model_file, seed):
     path = model_file.with_name("mutant.gguf")
     path.write_bytes(data)
     with suppress(stapes.ModelError):
-        assert stapes.load(path, threads=1).transcribe(stand_in.noise(0.5)).duration == 0.5
+        assert (
+            stapes.load(path, threads=1).transcribe(stand_in.noise(0.5), vad=False).duration == 0.5
+        )
 
 
 @pytest.mark.filterwarnings("error")
@@ -114,7 +116,7 @@ def test_weights_that_are_not_numbers_are_reported(folder, tmp_path, preset):
     data[len(data) // 2 :] = b"\xff" * (len(data) - len(data) // 2)
     (path := tmp_path / "nan.gguf").write_bytes(data)
     with pytest.raises(stapes.ModelError, match="not numbers"):
-        stapes.load(path).transcribe(stand_in.noise(1))
+        stapes.load(path).transcribe(stand_in.noise(1), vad=False)
 
     (kept := tmp_path / "kept.gguf").write_text("earlier work")
     with GgufFile(path) as source, pytest.raises(stapes.ModelError, match="not finite"):

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from stapes.search import loops
 from stapes.search.beam import beam_search, sample
-from support.toy import END, Toy
+from support.toy import END, Toy, finish
 
 
 def search(odds, beams, longest=99):
     toy = Toy(odds)
-    return beam_search(toy, toy.logits(), toy, beams, lambda tokens: len(tokens) == longest)
+    return finish(beam_search(toy, toy.logits(), toy, beams, lambda tokens: len(tokens) == longest))
 
 
 def garden_path(history):
@@ -64,7 +64,7 @@ def test_a_search_that_never_ends_is_given_up():
 def test_sampling_follows_the_odds_and_repeats_itself():
     def draw(temperature):
         toy = Toy(lambda history: [0, 3, 1])
-        return sample(toy, toy.logits(), toy, temperature, lambda t: len(t) == 1000).tokens
+        return finish(sample(toy, toy.logits(), toy, temperature, lambda t: len(t) == 1000)).tokens
 
     assert draw(1.0) == draw(1.0)
     assert draw(1.0).count(1) == pytest.approx(750, abs=45)

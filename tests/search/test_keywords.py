@@ -16,7 +16,7 @@ from stapes.search.keywords import BOOST, Keywords, Match, clean_keywords
 from stapes.search.ranking import Ranker
 from stapes.search.transducer import TransducerSearch
 from support import digits
-from support.toy import Toy
+from support.toy import Toy, finish
 
 
 def boosted_letters(keywords, *pieces):
@@ -80,7 +80,7 @@ NAME = Keywords(["Siobhan"], PIECES.__getitem__)
 def beams(after_sio, keywords):
     table = {(): [0, 7, 3, 0, 0, 0, 0], (1,): [0, 0, 0, 1, 0, 0, 0], (2,): after_sio}
     toy = Toy(lambda history: table.get(history, [1, 0, 0, 0, 0, 0, 0]))
-    return beam_search(toy, toy.logits(), toy, 2, lambda tokens: False, keywords)
+    return finish(beam_search(toy, toy.logits(), toy, 2, lambda tokens: False, keywords))
 
 
 def test_a_keyword_wins_the_beam_search_but_keeps_its_own_probability():

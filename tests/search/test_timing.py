@@ -8,6 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stapes import Token
+from stapes.audio.source import Tape
+from stapes.audio.voice import all_frames
+from stapes.audio.windows import Window
 from stapes.search.timing import best_path, log_scores, standard_scores
 from stapes.transcription.word_times import WordTimer
 from support.stand_in import noise
@@ -39,20 +42,27 @@ def test_no_monotonic_path_is_better(rows, frames, seed):
     assert total(best_path(scores)) == pytest.approx(max(total((0, *path)) for path in paths))
 
 
+def timer(samples, language="en", first_frame=0):
+    (frames,) = all_frames(Tape(iter([samples])))
+    frames["index"] += first_frame
+    return WordTimer(Window(frames), language)
+
+
 def test_a_word_leaves_out_the_pause_and_the_punctuation_beside_it():
     samples = noise(3)
     samples[16000:32000] /= 1000
     pieces = [(" Hel", 0.5), ("lo", 0.7), (",", 0.1), (" you", 0.9)]
     tokens = [Token(0, text, probability=probability) for text, probability in pieces]
-    _, (first, second) = WordTimer(samples, 160_000, "en")(tokens, np.array([0, 0.5, 1.2, 1.6, 9]))
-    assert (first.word, first.start, first.end, first.probability) == ("Hello,", 10, 11, 0.6)
-    assert (second.word, second.start, second.end) == ("you", 12, 13)
+    timed = timer(samples, first_frame=250)(tokens, np.array([0, 0.5, 1.2, 1.6, 9]))
+    (first,), (second,) = (x.words for x in timed)
+    assert (first.word, first.start, first.end, first.probability) == ("Hello,", 8, 9, 0.6)
+    assert (second.word, second.start, second.end) == ("you", 10, 11)
 
 
 def test_a_script_without_spaces_has_a_word_for_each_whole_character():
     tokens = [Token(0, text, probability=1) for text in ("", "東", "京", "。", "はい")]
-    _, words = WordTimer(noise(1), 0, "ja")(tokens, np.linspace(0, 1, 6))
-    assert [word.word for word in words] == ["東", "京。", "はい"]
+    timed = timer(noise(1), "ja")(tokens, np.linspace(0, 1, 6))
+    assert [x.words[0].word for x in timed] == ["東", "京。", "はい"]
 
 
 @pytest.mark.parametrize("early", [-0.05, 0, 0.06])
@@ -60,5 +70,5 @@ def test_a_steady_lag_is_found_from_the_dips_between_words(early):
     samples, boundaries = noise(4), np.arange(0.3, 4, 0.4)
     for middle in np.rint(16000 * boundaries).astype(int):
         samples[middle - 160 : middle + 160] /= 30
-    assert WordTimer(samples, 0, "en").lag(boundaries - early) == pytest.approx(early)
-    assert WordTimer(samples, 0, "en").lag(np.empty(0)) == 0
+    assert timer(samples).lag(boundaries - early) == pytest.approx(early)
+    assert timer(samples).lag(np.empty(0)) == 0

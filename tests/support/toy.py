@@ -1,5 +1,6 @@
 import numpy as np
 
+from stapes.engine.passes import Passes
 from stapes.search.beam import Candidate
 
 END = 0
@@ -20,6 +21,7 @@ class Toy:
 
     def branch(self, parents, tokens):
         self.histories = [(*self.histories[p], t) for p, t in zip(parents, tokens, strict=True)]
+        yield from ()  # it needs no pass
         return self.logits()
 
     def candidates(self, logits, histories, count):
@@ -28,3 +30,7 @@ class Toy:
             [Candidate(int(t), row[t]) for t in np.argsort(-row)[:count] if row[t] > -np.inf]
             for row in logits
         ]
+
+
+def finish(job):
+    return Passes(None).finish(job)

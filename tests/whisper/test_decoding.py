@@ -8,46 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stapes
-from stapes.transcription.whisper_window import Phrase, split_phrases
 from support import stand_in
 
 END, ZERO = stand_in.END, stand_in.TOKENS.index("<|0.00|>")
 SECOND = 16000
 
 
-def at(seconds):
-    return ZERO + round(seconds / 0.02)
-
-
-@pytest.mark.parametrize(
-    ("tokens", "last", "phrases", "used"),
-    [
-        ([1, 2], True, [(0, 30, [1, 2])], 30),
-        ([], False, [], 30),
-        ([at(1), 1, at(4), at(5), 2, at(9)], True, [(1, 4, [1]), (5, 9, [2])], 30),
-        # The model stopped early, and there may be speech after that.
-        ([at(1), 1, at(4), at(5), 2, at(9)], False, [(1, 4, [1]), (5, 9, [2])], 9),
-        # The second phrase runs past the edge, so the next window hears it whole.
-        ([at(0), 1, at(20), at(21)], True, [(0, 20, [1])], 20),
-        ([at(0), 1, at(20), at(21), 2], False, [(0, 20, [1])], 20),
-        ([at(0), 1, 2], False, [(0, 30, [1, 2])], 30),
-        ([at(0), 1, at(0.5), at(0.5), 2], False, [(0, 0.5, [1]), (0.5, 30, [2])], 30),
-    ],
-)
-def test_phrases_and_where_the_next_window_starts(tokens, last, phrases, used):
-    expected = [Phrase(start * SECOND, end * SECOND, text) for start, end, text in phrases]
-    assert split_phrases(tuple(tokens), ZERO, 30 * SECOND, last) == (expected, used * SECOND)
-
-
 @given(st.floats(0.1, 3.5), st.integers(1, 4), st.booleans())
 def test_segments_are_ordered_and_inside_the_audio(model, seconds, beams, timed):
     samples = stand_in.noise(seconds, seed=beams)
-    result = model.transcribe(samples, beam_size=beams, segment_timestamps=timed)
+    result = model.transcribe(samples, beam_size=beams, vad=False, segment_timestamps=timed)
     times = [0, *(t for s in result.segments for t in (s.start, s.end)), result.duration]
     assert result.duration == len(samples) / SECOND
     assert all(a <= b for a, b in pairwise(times))
     assert all(token.id < END for token in result.tokens)
-    assert "".join(token.text for token in result.tokens).strip() == result.text
+    assert "".join("".join(t.text for t in result.tokens).split()) == "".join(result.text.split())
 
 
 class Script:
@@ -55,8 +30,11 @@ class Script:
 
     def __init__(self, model_file, odds, opening=None):
         self.model, self.odds, self.opening = stapes.load(model_file), odds, opening or {}
-        self.model._transcriber._model.step.stage = self.step
+        self.model._transcriber._model.step.stage = lambda searches: self.step
         self.cells, self.prompts = {}, []
+
+    def transcribe(self, *arguments, **options):
+        return self.model.transcribe(stand_in.noise(1), *arguments, vad=False, **options)
 
     def step(self, tokens, positions, paths, *caches_and_memories):
         logits = np.zeros((len(tokens), len(stand_in.TOKENS)), np.float32)
@@ -84,7 +62,7 @@ def tag(name):
 )
 def test_the_language_is_the_likeliest_of_those_allowed(model_file, language, expected):
     script = Script(model_file, says("né".encode()), {tag("fr"): 9, tag("de"): 8})
-    result = script.model.transcribe(stand_in.noise(1), language, translate=True)
+    result = script.transcribe(language, translate=True)
     assert (result.text, result.language) == ("né", expected)
     assert [token.text for token in result.tokens] == ["n", "", "é"]
     assert script.prompts[-1] == ["startoftranscript", expected, "translate", "notimestamps"]
@@ -92,19 +70,19 @@ def test_the_language_is_the_likeliest_of_those_allowed(model_file, language, ex
 
 def test_an_english_model_is_given_no_language_or_task(tmp_path):
     script = Script(stand_in.write_folder(tmp_path / "en", multilingual=False), says(b"hi"))
-    result = script.model.transcribe(stand_in.noise(1))
+    result = script.transcribe()
     assert (result.text, result.language) == ("hi", "en")
     assert script.prompts[-1] == ["startoftranscript", "notimestamps"]
     with pytest.raises(stapes.OptionError, match="only English"):
-        script.model.transcribe(stand_in.noise(1), translate=True)
+        script.transcribe(translate=True)
     with pytest.raises(stapes.OptionError, match="'de'"):
-        script.model.transcribe(stand_in.noise(1), "de")
+        script.transcribe("de")
 
 
 @pytest.mark.parametrize(("confidence", "expected"), [(30, "you"), (2, "")])
 def test_unsure_text_is_dropped_where_the_model_hears_no_speech(model_file, confidence, expected):
     script = Script(model_file, says(b"you", confidence), {tag("nocaptions"): 50})
-    assert script.model.transcribe(stand_in.noise(1)).text == expected
+    assert script.transcribe().text == expected
 
 
 def test_a_loop_with_a_way_out_is_retried(model_file):
@@ -113,11 +91,11 @@ def test_a_loop_with_a_way_out_is_retried(model_file):
             return {END: 30}
         return {ord("a"): 30, ord("!"): 29.99 if len(past) >= 3 else 0}
 
-    text = Script(model_file, odds).model.transcribe(stand_in.noise(1)).text
+    text = Script(model_file, odds).transcribe().text
     assert text.strip("a") == "!"
 
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_a_loop_with_no_way_out_is_cut(model_file, beams):
     script = Script(model_file, lambda past: {(b"so" + b"a" * 99)[len(past)]: 30, END: -30})
-    assert script.model.transcribe(stand_in.noise(1), beam_size=beams).text == "soa"
+    assert script.transcribe(beam_size=beams).text == "soa"

@@ -5,13 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stapes.engine.cpu import CpuExecutor
+from stapes.engine.passes import Passes
 from stapes.engine.reference import ReferenceExecutor
+from stapes.engine.sequences import Sequences
 from stapes.formats.gguf import GgufFile
 from stapes.formats.presets import PRESETS
 from stapes.models.blocks import Weights
 from stapes.models.store import fetch
 from stapes.models.whisper import Whisper
 from support import needs, stand_in
+from support.decoder import Decoder
 
 TOKENS = [257, 258, 262, 266, 104, 105, 33]
 
@@ -24,7 +27,7 @@ def load(folder, preset, executor):
 def forward(network, samples):
     """The encoder's output, and a decoder that listens to it."""
     (encoded,) = network.encode(network.log_mel(samples))
-    return encoded, network.step.start(network.listen(encoded))
+    return encoded, Decoder(network.step, network.text.positions, network.listen(encoded))
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -42,13 +45,35 @@ def test_forking_beams_equal_each_sequence_run_whole(folder, preset):
     _, tree = forward(network, stand_in.noise(1))
     tree.extend(TOKENS)
     sequences = [TOKENS]
-    while tree.length < stand_in.POSITIONS:  # 20 beams also make the caches grow, twice
+    while tree.sequences.length < stand_in.POSITIONS:  # 20 beams also make the caches grow, twice
         parents, tokens = random.integers(len(sequences), size=20), random.integers(256, size=20)
         logits = tree.branch(parents, tokens)
         sequences = [[*sequences[p], t] for p, t in zip(parents, tokens, strict=True)]
     for row in (0, 19):
-        tree.rewind(3)
+        tree.sequences.rewind(3)
         assert_array_equal(tree.extend(sequences[row][3:])[-1], logits[row])
+
+
+@pytest.mark.parametrize("preset", ["F32", "Q8_0"])
+@pytest.mark.parametrize("slots", [2, 4])
+def test_searches_that_share_passes_get_what_they_would_alone(folder, preset, slots):
+    network = load(folder, preset, CpuExecutor(2))
+
+    def job(seed):
+        random, samples = np.random.default_rng(seed), stand_in.noise(1, seed)
+        tree = Sequences(
+            stand_in.POSITIONS, network.listen(*network.encode(network.log_mel(samples)))
+        )
+        logits = yield from tree.extend(TOKENS[: 1 + seed])
+        logits, beams = logits[-1:], 1 + 5 * seed
+        for _ in range(random.integers(30)):
+            parents = random.integers(len(logits), size=beams)
+            logits = yield from tree.branch(parents, logits.argmax(1)[parents])
+        return logits
+
+    together = Passes(network.step, slots).run(map(job, range(7)))
+    for seed, logits in zip(range(7), together, strict=True):
+        assert_array_equal(logits, Passes(network.step).finish(job(seed)))
 
 
 @pytest.mark.parametrize(("bands", "seconds"), [(80, 0.2), (80, 0.995), (128, 1)])

@@ -47,7 +47,7 @@ def test_words_are_timed_around_the_pause(tiny):
 def test_a_keyword_changes_the_spelling_that_it_names_and_no_other(tiny):
     decoys = ["Siobhan", "Krzysztof", "bonobo", "the middle ages", "nervous"]
     assert words(tiny.transcribe(needs.SAMPLE, keywords=decoys).text) == needs.SAMPLE_WORDS
-    result = tiny.transcribe(needs.SAMPLE, keywords=[*decoys, "THAT YOU HERE"])
+    result = tiny.transcribe(needs.SAMPLE, keywords=[*decoys, "THAT YOU HERE FROM"])
     assert words(result.text) == needs.SAMPLE_WORDS.replace("hear", "here")
 
 
@@ -87,7 +87,7 @@ def test_greedy_tokens_equal_those_of_transformers(tiny, timestamps):
         samples = read_all(clip["audio"])
         features = processor(samples, sampling_rate=16000, return_tensors="pt").input_features
         expected = theirs.generate(features, language="en", return_timestamps=timestamps)[0]
-        result = ours.transcribe(samples, "en", segment_timestamps=timestamps)
+        result = ours.transcribe(samples, "en", vad=False, segment_timestamps=timestamps)
         assert [t.id for t in result.tokens] == [t for t in expected.tolist() if t < 50257]
         assert result.text == processor.decode(expected, skip_special_tokens=True).strip()
 

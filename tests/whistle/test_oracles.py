@@ -12,6 +12,7 @@ from stapes.models.cact_tokens import CactTokens
 from stapes.models.lane_blocks import ladder
 from stapes.models.whistle import Whistle
 from support import needs
+from support.decoder import Decoder
 from support.kernels import each
 
 SPEECH = ["whistle-tiny", "whistle-tiny-mixed"]
@@ -29,7 +30,7 @@ def forward(name, executor, exact, depth):
         model = Whistle(file, tracer, exact, depth)
     mel = model.features(model.mel_power(expected["pcm"] / np.float32(32768)))
     encoded = model.encode(mel)
-    logits = model.step.start(model.listen(encoded)).extend(expected["tokens"])
+    logits = Decoder(model.step, model.longest, model.listen(encoded)).extend(expected["tokens"])
     (stem,) = tracer.trace["enc.pre_encode.out"]
     return {"mel": mel, "stem": stem, "encoder": encoded, f"logits_d{depth}": logits}, expected
 
@@ -80,13 +81,15 @@ def test_beams_equal_each_sequence_run_whole(exact):
     with CactFile(path) as file:
         model, random = Whistle(file, CpuExecutor(2), exact, None), np.random.default_rng(0)
     memories = model.listen(expected["encoder"])
-    tree, sequences = model.step.start(memories), [[2]]
+    tree, sequences = Decoder(model.step, model.longest, memories), [[2]]
     tree.extend([2])
     for _ in range(20):
         parents, tokens = random.integers(len(sequences), size=15), random.integers(300, size=15)
         logits = tree.branch(parents, tokens)
         sequences = [[*sequences[p], t] for p, t in zip(parents, tokens, strict=True)]
-    assert np.array_equal(model.step.start(memories).extend(sequences[9])[-1], logits[9])
+    assert np.array_equal(
+        Decoder(model.step, model.longest, memories).extend(sequences[9])[-1], logits[9]
+    )
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,10 @@ def test_greedy_tokens_equal_the_makers(quant):
         stapes.load(digits.WHISTLE, quant),
         json.loads(digits.WHISTLE_GREEDY.read_text()),
     )
-    ours = (model.transcribe(samples, "en", beam_size=1) for _, samples, _ in digits.held_out())
+    ours = (
+        model.transcribe(samples, "en", beam_size=1, vad=False)
+        for _, samples, _ in digits.held_out()
+    )
     same = sum([t.id for t in a.tokens] == b for a, b in zip(ours, theirs, strict=True))
     print(f"{same} of 100 are the same")
     assert same >= 98
@@ -52,12 +55,13 @@ def test_the_level_does_not_matter(small):
 
 
 def test_audio_past_30_s_is_cut_at_pauses_and_keeps_its_times(small):
-    (_, samples, _), random = digits.held_out()[0], np.random.default_rng(0)
+    (text, samples, spans), random = digits.held_out()[0], np.random.default_rng(0)
     audio = np.concatenate([np.zeros(61 * 16000), samples]).astype(np.float32)
     result = small.transcribe(audio + 1e-5 * random.standard_normal(len(audio)))
     assert result.duration == len(audio) / 16000
-    assert result.segments[-1].start > 30 - 1e-9
-    assert result.segments[-1].end == result.duration
+    assert result.text == text
+    assert result.segments[0].start == pytest.approx(61 + spans[0][0], abs=0.3)
+    assert result.segments[-1].end == pytest.approx(61 + spans[-1][1], abs=0.3)
     assert all(a.end <= b.start for a, b in pairwise(result.segments))
     assert len(small.embed(audio)) == pytest.approx(result.duration / 0.08, abs=1)
 
@@ -66,8 +70,9 @@ HUM = 0.3 * np.sin(2 * np.pi * 440 * np.arange(48000) / 16000)
 
 
 @pytest.mark.parametrize("samples", [[], np.ones(100), np.zeros(500_000), HUM, noise(3)])
-def test_silence_hum_and_hiss_are_not_searched(small, samples):
-    result = small.transcribe(samples, word_timestamps=True)
+@pytest.mark.parametrize("vad", [None, False])
+def test_silence_hum_and_hiss_are_not_searched(small, samples, vad):
+    result = small.transcribe(samples, word_timestamps=True, vad=vad)
     assert (result.text, result.language, result.words) == ("", "", [])
     assert (result.ttft_ms, result.decode_tps, result.timings.encode_ms) == (0, 0, 0)
 

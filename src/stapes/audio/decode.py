@@ -2,110 +2,87 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from itertools import chain, groupby
-from typing import Any, BinaryIO
+from typing import BinaryIO, cast
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 from stapes.audio import SAMPLE_RATE
+from stapes.audio.downmix import Downmix
+from stapes.audio.inlet import READ_BYTES, Inlet, open_inlet
+from stapes.audio.mending import mended_frames
+from stapes.audio.source import About, finite
 from stapes.engine.storage import Array
 from stapes.errors import AudioError, first_line
 
-log = logging.getLogger("stapes")
-
 # FFmpeg gets an open file and no protocols, so a playlist inside a file can open nothing else.
-_CONTAINER_OPTIONS = {"protocol_whitelist": "none"}
+_OPTIONS = {"protocol_whitelist": "none"}
 
 
-def decode(file: BinaryIO, name: str) -> Iterator[Array]:
-    """Yield the first audio track as 16 kHz mono blocks of up to a second."""
+def decode(file: BinaryIO, about: About, track: int | None) -> Iterator[Array]:
+    """Yield one audio track as 16 kHz mono blocks of up to a second."""
     try:
-        with (
-            _Guarded(file) as guarded,
-            av.open(
-                guarded, "r", container_options=_CONTAINER_OPTIONS, metadata_errors="ignore"
-            ) as container,
-        ):
-            if not container.streams.audio:
-                raise AudioError(f"{name} has no audio track. Give a recording with sound.")
+        with open_inlet(file) as inlet, _open(inlet) as opened:
+            stream, about.piped = _choose(opened, about.name, track), inlet.piped
+            about.rate = stream.rate if stream.codec_context else None
+            if opened.duration and opened.duration > 0 and hasattr(inlet, "seek"):
+                about.seconds = opened.duration / av.time_base
             # Files that were joined end to end can change their rate or their channels midway.
-            for _, frames in groupby(_frames(container, name), _signal_format):
-                resampler = av.AudioResampler(
-                    "flt", "mono", SAMPLE_RATE, SAMPLE_RATE, options={"rematrix_maxval": "1"}
-                )
-                for frame in chain(frames, [None]):
-                    for block in resampler.resample(frame):
-                        yield block.to_ndarray()[0]
+            for form, run in groupby(mended_frames(opened, stream, inlet, about), _signal_format):
+                yield from (_resampled if form else _silence)(run, inlet.piped)
     except (av.FFmpegError, OSError, ValueError) as error:
-        reason = "it is empty" if _is_empty(file) else first_line(error)
         raise AudioError(
-            f"Cannot read {name} as audio: {reason}. Check that it is a complete recording."
+            f"Cannot read {about.name} as audio: {first_line(error)}. "
+            "Check that it is a complete recording."
         ) from error
 
 
-class _Guarded:
-    """A file whose failed read looks like its end to FFmpeg, and is raised again on leaving.
-
-    PyAV would swallow a KeyboardInterrupt inside a read. `read` resumes a generator, since a
-    function could be interrupted on entry, before its `try`.
-    """
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._failures = file, list[BaseException]()
-        reads = self._reads(file, self._failures)
-        next(reads)
-        self.read = reads.send
-
-    @staticmethod
-    def _reads(file: BinaryIO, failures: list[BaseException]) -> Generator[bytes, int, None]:
-        data = b""
-        try:
-            while True:
-                data = file.read((yield data))
-        except GeneratorExit:
-            return
-        except BaseException as failure:
-            failures.append(failure)
-        while True:
-            yield b""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
-
-    def __enter__(self) -> Any:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._failures:
-            raise self._failures[0]
+def _open(inlet: Inlet) -> InputContainer:
+    return av.open(
+        cast(BinaryIO, inlet),
+        "r",
+        container_options=_OPTIONS | ({"ignore_length": "1"} if inlet.endless_wav else {}),
+        metadata_errors="ignore",
+        buffer_size=READ_BYTES,
+    )
 
 
-def _frames(container: InputContainer, name: str) -> Iterator[av.AudioFrame]:
-    """Skips packets that do not decode, so that the words after some damage survive."""
-    decoded, failures = 0, []
-    for packet in container.demux(container.streams.audio[0]):
-        try:
-            frames = packet.decode()
-        except av.FFmpegError as error:
-            failures.append(first_line(error))
-            continue
-        decoded += len(frames)
-        yield from frames
-    if failures and not decoded:
-        raise ValueError(failures[0])
-    if failures:
-        log.warning("%s is damaged: skipped %d of its audio packets.", name, len(failures))
+def _choose(container: InputContainer, name: str, track: int | None) -> av.AudioStream:
+    """By default, the track that a player would choose."""
+    if not (tracks := container.streams.audio):
+        raise AudioError(f"{name} has no audio track. Give a recording with sound.")
+    if track is None:
+        default = av.stream.Disposition.default
+        return max(tracks, key=lambda x: (x.codec_context is not None, default in x.disposition))
+    if track >= len(tracks):
+        listed = ", ".join(f"{i} ({x.language or 'no language'})" for i, x in enumerate(tracks))
+        raise AudioError(f"{name} has no audio track {track}. Choose among {listed}.")
+    return tracks[track]
 
 
-def _signal_format(frame: av.AudioFrame) -> tuple[int, str, str]:
+def _signal_format(frame: av.AudioFrame | float) -> tuple[int, str, str] | None:
+    if isinstance(frame, float):
+        return None
     return frame.sample_rate, frame.format.name, frame.layout.name
 
 
-def _is_empty(file: BinaryIO) -> bool:
-    try:
-        return file.seek(0, 2) == 0
-    except (AttributeError, OSError, ValueError):
-        return False
+def _silence(gaps: Iterator[av.AudioFrame | float], live: bool) -> Iterator[Array]:
+    samples = round(SAMPLE_RATE * sum(gap for gap in gaps if isinstance(gap, float)))
+    for done in range(0, samples, SAMPLE_RATE):
+        yield np.zeros(min(SAMPLE_RATE, samples - done), np.float32)
+
+
+def _resampled(frames: Iterator[av.AudioFrame | float], live: bool) -> Iterator[Array]:
+    block_samples, mix = SAMPLE_RATE // (10 if live else 1), None
+    resampler = av.AudioResampler("flt", None, SAMPLE_RATE, block_samples)
+    for frame in chain((x for x in frames if not isinstance(x, float)), [None]):
+        for block in resampler.resample(frame):
+            channels = block.to_ndarray().reshape(block.samples, -1)
+            if channels.shape[1] == 1:
+                yield channels[:, 0]
+            else:
+                mix = mix or Downmix(channels.shape[1])
+                yield mix(finite(channels))

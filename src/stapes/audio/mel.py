@@ -17,6 +17,12 @@ def hann_window(length: int) -> Array:
     return np.hanning(length + 1)[:-1]
 
 
+def fft_roots(size: int) -> Array:
+    """The table of `Ops.power_spectrum`."""
+    angles = -2 * np.pi * np.arange(size) / size
+    return np.array([np.cos(angles), np.sin(angles)])
+
+
 def mel_filters(bands: int, fft_size: int) -> Array:
     """Triangular filters [bands, bins] of equal area, on Slaney's scale, up to half the rate."""
     # The scale is linear up to 1 kHz, which is 15 mels, and gains 27 mels per factor of 6.4 above.
@@ -33,8 +39,7 @@ class MelPower:
 
     def __init__(self, executor: Executor, window: Array, filters: Array) -> None:
         self._taps, fft_size = -(-len(window) // HOP), 2 * (filters.shape[1] - 1)
-        angles = -2 * np.pi * np.arange(fft_size) / fft_size
-        roots = executor.constant(np.array([np.cos(angles), np.sin(angles)]))
+        roots = executor.constant(fft_roots(fft_size))
         ops = Ops("mel")
         hops = ops.label("mel.samples", ops.input("hops", HOP))
         power = ops.power_spectrum(hops, executor.constant(window), roots)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import io
+import logging
 import os
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import BinaryIO, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stapes.audio import SAMPLE_RATE
 from stapes.engine.storage import Array, Floats
@@ -19,8 +22,25 @@ Audio = str | os.PathLike[str] | BinaryIO | Array | Sequence[float]
 _LOUDEST = 1e5
 
 
-def read_blocks(audio: Audio) -> Generator[Floats, None, None]:
-    for block in _blocks(audio):
+@dataclass
+class About:
+    """What is learnt of a recording while it is read."""
+
+    name: str = "the audio"
+    seconds: float | None = None  # as its header claims
+    rate: int | None = SAMPLE_RATE  # before resampling
+    piped: bool = False  # whether it may be arriving live
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, predicate: str) -> None:
+        self.warnings.append(f"{self.name} {predicate}")
+        logging.getLogger("stapes").warning("%s", self.warnings[-1])
+
+
+def read_blocks(
+    audio: Audio, about: About | None = None, track: int | None = None
+) -> Generator[Floats, None, None]:
+    for block in _blocks(audio, about or About(), track):
         yield finite(block)
 
 
@@ -31,29 +51,33 @@ def finite(samples: Array) -> Floats:
     return samples.astype(np.float32, copy=False)
 
 
-def read_all(audio: Audio) -> Floats:
-    return np.concatenate([np.empty(0, np.float32), *read_blocks(audio)])
+def read_all(audio: Audio, about: About | None = None) -> Floats:
+    return np.concatenate([np.empty(0, np.float32), *read_blocks(audio, about)])
 
 
-def _blocks(audio: Audio) -> Iterator[Array]:
+def _blocks(audio: Audio, about: About, track: int | None) -> Iterator[Array]:
     if isinstance(audio, str | os.PathLike):
         from stapes.audio.decode import decode
 
-        name = os.fsdecode(audio)
+        about.name = name = os.fsdecode(audio)
         try:
             file = open(name, "rb")  # noqa: SIM115  (only this call's errors are caught)
         except (OSError, ValueError) as error:
             raise AudioError(f"Cannot open {name}: {first_line(error)}. Check the path.") from error
         with file:
-            yield from decode(file, name)
+            yield from decode(file, about, track)
     elif isinstance(audio, io.TextIOBase):
         raise AudioError("The audio file is open as text. Open it with mode 'rb'.")
     elif hasattr(audio, "read"):
         from stapes.audio.decode import decode
 
-        yield from decode(cast(BinaryIO, audio), str(getattr(audio, "name", "the audio")))
+        about.name = str(getattr(audio, "name", about.name))
+        yield from decode(cast(BinaryIO, audio), about, track)
     else:
         samples = as_samples(audio, "a path, a binary file or 16 kHz floats")
+        if track:
+            raise AudioError(f"Samples have no audio track {track}. Leave track out.")
+        about.seconds = len(samples) / SAMPLE_RATE
         for start in range(0, len(samples), 10 * SAMPLE_RATE):
             yield samples[start : start + 10 * SAMPLE_RATE]
 
@@ -84,12 +108,12 @@ def as_samples(audio: object, accepted: str = "an array of 16 kHz floats") -> Ar
 class Tape:
     """Lets a consumer look at the next stretch of a stream, then move on by any part of it."""
 
-    def __init__(self, blocks: Iterator[Floats]) -> None:
+    def __init__(self, blocks: Iterator[Array], dtype: DTypeLike = np.float32) -> None:
         self._blocks = blocks
-        self._ahead: Floats = np.empty(0, np.float32)
+        self._ahead: Array = np.empty(0, dtype)
         self.position = 0  # samples moved past
 
-    def peek(self, samples: int) -> Floats:
+    def peek(self, samples: int) -> Array:
         """Fewer than `samples` come back only at the end of the stream."""
         parts, held = [self._ahead], len(self._ahead)
         while held < samples and (block := next(self._blocks, None)) is not None:

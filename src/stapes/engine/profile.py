@@ -51,5 +51,6 @@ def _cost(op: Instruction, counts: Counts) -> tuple[str, int, int]:
                 break
             precision = "float" if shared.dtype in (DType.F32, DType.F16) else "int8"
             macs = op.results[0].count(counts) * elements * sharing
-            return precision, macs, shared.dtype.nbytes(elements)
+            memories = sum(x.count(counts) * x.width for x in op.operands if x and x.heads)
+            return precision, macs, shared.dtype.nbytes(memories or elements)
     return "float", 0, 0

@@ -172,6 +172,14 @@ def lstm(op: Instruction, gates: Floats, cell: Floats) -> tuple[Array, ...]:
     return _sigmoid(show) * np.tanh(kept), kept
 
 
+def lstm_rows(op: Instruction, gates: Floats, recurrent: Floats, state: Floats) -> Array:
+    out = np.empty((len(gates), state.shape[1]), np.float32)
+    for r, row in enumerate(gates):
+        state[:] = np.vstack(lstm(op, row + state[:1] @ recurrent.T, state[1:]))
+        out[r] = state[0]
+    return out
+
+
 def transpose(op: Instruction, x: Floats) -> Array:
     return x.reshape(len(x), -1, op.ints[0]).swapaxes(1, 2).reshape(x.shape)
 
@@ -242,6 +250,11 @@ def attend(op: Instruction, q: Floats, memory: Floats) -> Array:
     heads, memory_heads = op.ints
     k, v = np.hsplit(memory, [q.shape[1] // heads * memory_heads])
     return _attention(op, q, k, v)
+
+
+def attend_each(op: Instruction, q: Floats, ends: Ints, *memories: Floats) -> Array:
+    runs = zip(np.split(q, ends[0, :-1]), memories, strict=True)
+    return np.vstack([attend(op, rows, memory) for rows, memory in runs])
 
 
 def attend_history(

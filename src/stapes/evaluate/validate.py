@@ -56,14 +56,14 @@ def against_reference(
 
 def _run(model: Model, samples: Floats, lookahead: int | None) -> Transcript:
     if lookahead is None:
-        return model.transcribe(samples)
+        return model.transcribe(samples, vad=False)
     return stream_whole(model.stream(lookahead), samples)
 
 
 def _pairs(
     fast: dict[str, list[Array]], exact: dict[str, list[Array]]
 ) -> Iterator[tuple[str, Array, Array]]:
-    # Whisper's text decides where its second window starts, so the two may have heard other audio.
+    # A window whose text is in doubt is heard again, so the two may have heard other audio.
     heard = [np.concatenate(trace.pop("mel.samples")) for trace in (fast, exact)]
     runs = slice(None if np.array_equal(heard[0], heard[1]) else 1)
     for name in sorted(exact, key=lambda name: name.startswith("dec.")):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stapes.engine.ops import History, LaneMixer, Linear, Monarch, Ngrams, Ops, Past
+from stapes.engine.ops import History, LaneMixer, Linear, Memories, Monarch, Ngrams, Ops, Past
 from stapes.engine.program import Matrix, Tensor
 from stapes.engine.storage import DType, Floats
 
@@ -66,7 +66,7 @@ class GatedAttention:
         k, v = ops.rms_norm(ops.linear(source, self.k), self.k_norm), ops.linear(source, self.v)
         return ops.memorize(k, v, self.key_heads, self.k.weight.dtype)
 
-    def to_memory(self, ops: Ops, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    def to_memory(self, ops: Ops, x: Tensor, memory: Memories) -> tuple[Tensor, Tensor]:
         """The result, and the queries, from which words are timed."""
         h = ops.rms_norm(x, self.norm)
         q = ops.rms_norm(ops.linear(h, self.q), self.q_norm)
@@ -144,6 +144,6 @@ def rotary_turns(positions: int, head_size: int, base: float) -> Floats:
 
 
 def declare_tokens(ops: Ops, longest: int) -> Tokens:
-    """A step's first three arguments, as `Sequences` passes them."""
+    """A step's first three arguments, as `Passes` gives them."""
     ids, positions, paths = (ops.input("rows", width, DType.I32) for width in (1, 1, longest))
     return Tokens(ops, ids, positions, paths)

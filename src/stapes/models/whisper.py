@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
 from stapes.audio.mel import HOP, MelPower
 from stapes.engine.executor import Stage
-from stapes.engine.ops import History, Linear, Norm, Ops
+from stapes.engine.ops import History, Linear, Memories, Norm, Ops
+from stapes.engine.passes import Step
 from stapes.engine.program import Matrix, Program, Tensor
-from stapes.engine.sequences import Step
 from stapes.engine.storage import DType, Floats
 from stapes.formats.checkpoint import Checkpoint
 from stapes.models.blocks import FeedForward, Weights
@@ -65,7 +65,7 @@ class Attention:
         q, k, v = (ops.linear(h, layer) for layer in (self.q, self.k, self.v))
         return ops.linear(ops.attend_history(q, k, v, history, self.heads), self.out, residual=x)
 
-    def to_memory(self, ops: Ops, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    def to_memory(self, ops: Ops, x: Tensor, memory: Memories) -> tuple[Tensor, Tensor]:
         """The result, and the queries, from which words are timed."""
         q = ops.linear(ops.norm(x, self.norm), self.q)
         return ops.linear(ops.attend(q, memory), self.out, residual=x), q
@@ -100,7 +100,7 @@ class DecoderBlock:
     feed_forward: FeedForward
 
     def __call__(
-        self, ops: Ops, x: Tensor, history: History, memory: Tensor
+        self, ops: Ops, x: Tensor, history: History, memory: Memories
     ) -> tuple[Tensor, Tensor]:
         x, q = self.cross.to_memory(ops, self.own.to_history(ops, x, history), memory)
         return self.feed_forward(ops, x), q
@@ -119,10 +119,10 @@ class Decoder:
         source = ops.input_like(encoded)
         return ops.finish(*(block.cross.memorize(ops, source) for block in self.blocks))
 
-    def step(self, listen: Program, aligning: Sequence[tuple[int, int]] = ()) -> Program:
+    def step(self, listen: Program, aligning: Sequence[tuple[int, int]], searches: int) -> Program:
         """Gives logits or, if `aligning` names (layer, head) pairs, their cross attention."""
         ops, width = Ops("align" if aligning else "decoder"), self.embedding.width
-        memories, queries = ops.context(listen.outputs), []
+        memories, queries = ops.context(listen.outputs, searches), []
         tokens, positions = ops.input("rows", 1, DType.I32), ops.input("rows", 1, DType.I32)
         paths = ops.input("rows", self.positions.count({}), DType.I32)
         histories = [
@@ -134,9 +134,9 @@ class Decoder:
             x, q = block(ops, x, history, memory)
             queries.append(q)
         if aligning:
-            frames = memories[0].count({})
+            heard, frames = [x.each[0] for x in memories], listen.outputs[0].count({})
             return ops.finish(
-                *(ops.attention_map(queries[i], memories[i], head, frames) for i, head in aligning)
+                *(ops.attention_map(queries[i], heard[i], head, frames) for i, head in aligning)
             )
         logits = ops.linear(ops.norm(x, self.norm), Linear(self.embedding))
         return ops.finish(ops.label("dec.logits", logits))
@@ -168,13 +168,9 @@ class Whisper:
         listen = decoder.listen(encoded)
         self.encode = executor.compile(ops.finish(encoded))
         self.listen = executor.compile(listen)
-        self.step = Step(executor, decoder.step(listen))
+        self.step = Step(executor, partial(decoder.step, listen, ()))
         heads = _alignment_heads(checkpoint, self.text)
-        self._align: Callable[[], Step] = lambda: Step(executor, decoder.step(listen, heads))
-
-    @cached_property
-    def align(self) -> Step:
-        return self._align()
+        self.align = Step(executor, partial(decoder.step, listen, heads))
 
     def log_mel(self, samples: Floats) -> Floats:
         """Features [2 * frames, bands] of at most one window, padded with silence."""

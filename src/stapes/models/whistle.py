@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from stapes.audio import SAMPLE_RATE
 from stapes.audio.mel import HOP, MelPower
 from stapes.engine.executor import Executor
 from stapes.engine.ops import Filters, Linear, Monarch, Ops
+from stapes.engine.passes import Step
 from stapes.engine.program import Matrix, Program, Tensor
-from stapes.engine.sequences import Step
 from stapes.engine.storage import Array, Floats, Stored
 from stapes.errors import ModelError, require_count
 from stapes.formats.cact import CactFile
@@ -69,18 +69,19 @@ class Decoder:
         source = ops.add(*(ops.input("frames", self.embedding.width) for _ in range(2)))
         return ops.finish(*(cross.memorize(ops, source) for _, cross in self.blocks))
 
-    def step(self, listen: Program, aligning: bool) -> Program:
+    def step(self, listen: Program, aligning: bool, searches: int) -> Program:
         """Gives logits or, if `aligning`, the cross attention of the last half of the blocks."""
         ops, maps = Ops("align" if aligning else "decoder"), list[Tensor]()
         tokens = declare_tokens(ops, self.turns.count({}))
-        memories, turns = ops.context(listen.outputs), ops.lookup(self.turns, tokens.positions)
+        memories = ops.context(listen.outputs, searches)
+        turns = ops.lookup(self.turns, tokens.positions)
 
         def block(i: int, x: Tensor) -> Tensor:
             text, cross = self.blocks[i]
             x, q = cross.to_memory(ops, text.recall(ops, x, turns, tokens), memories[i])
             if aligning and i >= len(self.blocks) // 2:
-                heads = range(cross.key_heads)
-                maps.extend(ops.attention_map(q, memories[i], h, _WINDOW_FRAMES) for h in heads)
+                heads, (memory,) = range(cross.key_heads), memories[i].each
+                maps.extend(ops.attention_map(q, memory, h, _WINDOW_FRAMES) for h in heads)
             return ops.monarch(x, text.mlp)
 
         blocks = (partial(block, i) for i in range(len(self.blocks)))
@@ -113,14 +114,11 @@ class Whistle:
         self._turns = rotary_turns(_WINDOW_FRAMES, load.key_size, load.rope_base)
         self._positions = _positions(self.width) * np.float32(load.share("positions.scale"))
 
-        self._decoder = _load_decoder(load, file, depth)
-        self._memories = self._decoder.listen()
-        self._listen = executor.compile(self._memories)
-        self.step = Step(executor, self._decoder.step(self._memories, aligning=False))
-
-    @cached_property
-    def align(self) -> Step:
-        return Step(self.executor, self._decoder.step(self._memories, aligning=True))
+        decoder = _load_decoder(load, file, depth)
+        self._listen = executor.compile(listen := decoder.listen())
+        self.step = Step(executor, partial(decoder.step, listen, False))
+        self.align = Step(executor, partial(decoder.step, listen, True))
+        self.longest = decoder.turns.count({})
 
     def mel_power(self, samples: Floats) -> Floats:
         """[frames, bands] of at least one frame and at most one window."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from stapes.engine.sequences import Job
 from stapes.engine.storage import Floats
 from stapes.errors import not_numbers
 from stapes.search.keywords import Keywords, Match
@@ -26,7 +27,7 @@ class Candidate(NamedTuple):
 
 
 class Decoder(Protocol):
-    def branch(self, parents: Sequence[int], tokens: Sequence[int]) -> Floats:
+    def branch(self, parents: Sequence[int], tokens: Sequence[int]) -> Job[Floats]:
         """Make sequence i the old sequence parents[i] plus tokens[i]. Returns their logits."""
 
 
@@ -75,7 +76,7 @@ def beam_search(
     beams: int,
     give_up: Callable[[Tokens], bool],
     keywords: Keywords | None = None,
-) -> Hypothesis:
+) -> Job[Hypothesis]:
     """Search on from one row of logits until `beams` hypotheses have finished, as Whisper does.
 
     `give_up` sees the leading tokens after each step, and must say yes before the decoder is full.
@@ -99,7 +100,7 @@ def beam_search(
             return max(finished[:beams], key=lambda hypothesis: hypothesis.boosted_score)
         if give_up(live[0].tokens):
             return max([*finished, live[0]], key=lambda hypothesis: hypothesis.boosted_score)
-        logits = decoder.branch(parents, [child.tokens[-1] for child in live])
+        logits = yield from decoder.branch(parents, [child.tokens[-1] for child in live])
 
 
 def _ranked(
@@ -129,7 +130,7 @@ def sample(
     rules: Rules,
     temperature: float,
     give_up: Callable[[Tokens], bool],
-) -> Hypothesis:
+) -> Job[Hypothesis]:
     """Draw one hypothesis. The seed is fixed, so the same audio always gives the same text."""
     random, hypothesis = np.random.default_rng(round(1000 * temperature)), Hypothesis()
     while True:
@@ -139,7 +140,7 @@ def sample(
         hypothesis = hypothesis.then(drawn, rules.end)
         if hypothesis.finished or give_up(hypothesis.tokens):
             return hypothesis
-        logits = decoder.branch([0], [drawn.token])
+        logits = yield from decoder.branch([0], [drawn.token])
 
 
 def _candidates(

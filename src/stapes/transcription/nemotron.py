@@ -10,6 +10,7 @@ import numpy as np
 from stapes.audio import SAMPLE_RATE
 from stapes.audio.mel import HOP
 from stapes.audio.source import Tape
+from stapes.audio.windows import Timeline, Window
 from stapes.engine.storage import Floats
 from stapes.errors import OptionError
 from stapes.models.blocks import Weights
@@ -19,9 +20,10 @@ from stapes.models.pieces import Speller
 from stapes.models.subsampler import FACTOR
 from stapes.search.ranking import Ranker
 from stapes.search.transducer import TransducerSearch
-from stapes.transcription.results import Token, Transcript, Update
+from stapes.transcription.results import Passage, Token, Transcript, Update
+from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
-from stapes.transcription.transcriber import Options, Stopwatch, Transcriber
+from stapes.transcription.transcriber import Options, Transcriber
 from stapes.transcription.words import RunningText, split_words, to_segments, to_words
 
 SAMPLES_PER_FRAME = FACTOR * HOP
@@ -34,7 +36,7 @@ class NemotronTranscriber(Transcriber):
     name = "Nemotron"
 
     def __init__(self, weights: Weights) -> None:
-        self.model = Nemotron(weights)
+        self.model, self.executor = Nemotron(weights), weights.executor
         self.languages = self.model.settings.languages
         self._ranker = Ranker(weights.executor, self.model.head.vocabulary)
 
@@ -48,14 +50,24 @@ class NemotronTranscriber(Transcriber):
             rows += (encoded for encoded, _ in encoding.advance(samples, last))
         return np.concatenate(rows)
 
-    def transcribe(self, tape: Tape, options: Options) -> Transcript:
-        listener = self._listener(options)
-        for samples, last in tape.pieces(_PASS_FRAMES * SAMPLES_PER_FRAME):
+    def passages(
+        self, tape: Tape, options: Options, watch: Stopwatch, live: bool
+    ) -> Iterator[Passage]:
+        timeline = Timeline()
+        listener = self._listener(options, watch, timeline if options.vad else None)
+
+        def speech(recording: Tape) -> Iterator[Floats]:
+            for frames in self.frames(recording, True, watch):
+                timeline.extend(frames)
+                yield Window(frames).samples
+
+        heard = Tape(speech(tape)) if options.vad else tape
+        for samples, last in heard.pieces(_PASS_FRAMES * SAMPLES_PER_FRAME):
             listener.hear(samples, last)
-        return listener.transcript()
+            yield listener.passage(tape.position / SAMPLE_RATE, last)
 
     def stream(self, options: Options) -> Stream:
-        return Stream(self._listener(options))
+        return Stream(self._listener(options, Stopwatch(), None))
 
     def lookahead(self, asked: int | None) -> int:
         offered = self.model.settings.lookaheads
@@ -68,18 +80,18 @@ class NemotronTranscriber(Transcriber):
             )
         return int(asked)
 
-    def _listener(self, options: Options) -> _Listener:
+    def _listener(self, options: Options, watch: Stopwatch, timeline: Timeline | None) -> _Listener:
         self.refuse(translate=options.translate, beam_size=options.beams not in (None, 1))
         search = TransducerSearch(self.model.head, self._ranker, self.automaton(options.keywords))
-        language = options.languages[0]
-        return _Listener(self.model, self.lookahead(options.lookahead), search, language)
+        encoding = Encoding(self.model, self.lookahead(options.lookahead), watch)
+        return _Listener(self.model, encoding, search, options.languages[0], timeline)
 
 
 class Encoding:
     """One stream's way from samples to encoder frames."""
 
     def __init__(self, model: Nemotron, lookahead: int, stopwatch: Stopwatch) -> None:
-        self._model, self._stopwatch = model, stopwatch
+        self._model, self.stopwatch = model, stopwatch
         self._state = model.new_state(lookahead)
         self.samples = 0
         self._previous = 0.0
@@ -102,9 +114,9 @@ class Encoding:
             end = heard - heard % state.chunk
         step = max(_PASS_FRAMES // state.chunk, 1) * state.chunk
         while frames := range(state.position, min(state.position + step, end)):
-            with self._stopwatch.timing("mel"):
+            with self.stopwatch.timing("mel"):
                 mel = model.log_mel(self._waiting, len(model.subsampler.reads(frames)))
-            with self._stopwatch.timing("encode"):
+            with self.stopwatch.timing("encode"):
                 results = model.encode(model.subsampler(mel, frames, mel_frames), state)
             self._waiting = self._waiting[len(frames) * SAMPLES_PER_FRAME :]
             yield results
@@ -112,11 +124,16 @@ class Encoding:
 
 class _Listener:
     def __init__(
-        self, model: Nemotron, lookahead: int, search: TransducerSearch, language: str
+        self,
+        model: Nemotron,
+        encoding: Encoding,
+        search: TransducerSearch,
+        language: str,
+        timeline: Timeline | None,
     ) -> None:
-        self._stopwatch = Stopwatch()
-        self._encoding = Encoding(model, lookahead, self._stopwatch)
-        self._search, self._language = search, language
+        self._encoding, self._stopwatch = encoding, encoding.stopwatch
+        self._search, self._language, self._timeline = search, language, timeline
+        self._given = 0  # tokens that are in a passage
         self._spell, self._text = Speller(model.pieces), RunningText()
         self._pieces, self._nothing = model.pieces, np.empty((0, model.head.width), np.float32)
 
@@ -135,12 +152,25 @@ class _Listener:
             for token, frame, probability in self._search.advance(projected, last):
                 self._stopwatch.note_first_token()
                 start, end = (t * SAMPLES_PER_FRAME / SAMPLE_RATE for t in (frame, frame + 1))
+                if self._timeline:
+                    start, end = self._timeline.place(start, end)
                 tokens.append(Token(token, self._spell(token), start, end, probability))
         self._stopwatch.tokens += len(tokens)
         return tokens
 
+    def passage(self, position: float, last: bool) -> Passage:
+        """The segments since the last call, but for one that more words could still join."""
+        groups = split_words(self._text.tokens[self._given :])
+        segments = list(to_segments(words := to_words(groups)))
+        if not last:
+            held = segments.pop().start if segments else 0
+            groups = [group for group in groups if (group[0].start or 0) < held]
+            words = to_words(groups)
+        tokens = [token for group in groups for token in group]
+        text = " " * bool(self._given and words) + " ".join(word.word for word in words)
+        self._given += len(tokens)
+        return Passage(text, self._language if words else "", segments, words, tokens, position)
+
     def transcript(self) -> Transcript:
-        words = to_words(split_words(tokens := self._text.tokens))
-        text, language = " ".join(word.word for word in words), self._language if words else ""
-        segments, samples = list(to_segments(words)), self._encoding.samples
-        return self._stopwatch.transcript(text, language, samples, segments, words, tokens)
+        samples = self._encoding.samples
+        return self._stopwatch.transcript([self.passage(samples / SAMPLE_RATE, True)], samples)

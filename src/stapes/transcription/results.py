@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 
 class _Record:
     """Lets a result's fields be read as keys too: `result["text"]`."""
+
+    __slots__ = ()
 
     def __getitem__(self, key: str) -> Any:
         if key not in self:
@@ -18,14 +20,14 @@ class _Record:
         return key in self.keys()
 
     def keys(self: Any) -> list[str]:
-        return [field.name for field in fields(self)]
+        return [x.name for x in fields(self)]
 
     def to_dict(self: Any) -> dict[str, Any]:
         """Plain data, ready for `json.dumps`."""
         return asdict(self)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Token(_Record):
     id: int
     text: str
@@ -34,7 +36,7 @@ class Token(_Record):
     probability: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Word(_Record):
     word: str
     start: float
@@ -69,6 +71,19 @@ class Update(_Record):
 
 
 @dataclass(frozen=True)
+class Passage(_Record):
+    """The next finished part of a transcript. Joined, the passages' texts are its text."""
+
+    text: str  # with its leading space; empty if only `position` has moved on
+    language: str
+    segments: list[Segment]
+    words: list[Word]
+    tokens: list[Token]
+    position: float  # how far the recording has been transcribed
+    duration: float | None = None  # as its header claims
+
+
+@dataclass(frozen=True)
 class Transcript(_Record):
     text: str
     language: str  # spoken, even in a translation; empty if there was no speech
@@ -79,6 +94,7 @@ class Transcript(_Record):
     ttft_ms: float  # from having the audio to the first token
     decode_tps: float  # tokens per second of search after that, not counting the encoder
     timings: Timings
+    warnings: list[str] = field(default_factory=list)  # of damage to the recording
 
     def __str__(self) -> str:
         return self.text

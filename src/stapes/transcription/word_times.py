@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
 from stapes.audio.level import block_power, percentile
-from stapes.engine.storage import Array, Floats
+from stapes.audio.windows import Window
+from stapes.engine.storage import Array
 from stapes.transcription.results import Token, Word
-from stapes.transcription.words import split_words, to_words
+from stapes.transcription.words import UNSPACED_LANGUAGES, split_words, to_words
 
 _BLOCK = SAMPLE_RATE // 100
 _QUIET_SHARE = 0.3  # of the way from a window's floor to its loud blocks, in decibels
@@ -20,16 +23,20 @@ _SHORTEST_PAUSE = 12  # blocks; the closure of a stop consonant is shorter
 # For `WordTimer.lag`, in blocks. benchmarks/word_times.py chose the cost.
 _MOST_LAG, _LAG_COST = 10, 0.06
 
-_UNSPACED_LANGUAGES = {"ja", "lo", "my", "th", "yue", "zh"}
+
+class TimedWord(NamedTuple):
+    tokens: list[Token]
+    words: list[Word]  # one, or none if the tokens spell only space
+    piece: int  # of the window's timeline
 
 
 class WordTimer:
     """Times the tokens of one window. Attention has no place for pauses, so loudness finds them."""
 
-    def __init__(self, samples: Floats, position: int, language: str) -> None:
-        self._offset, self._duration = position / SAMPLE_RATE, len(samples) / SAMPLE_RATE
-        self._unspaced = language in _UNSPACED_LANGUAGES
-        self._power = block_power(samples, _BLOCK) + 1e-12
+    def __init__(self, window: Window, language: str) -> None:
+        self._timeline, self._duration = window.timeline, window.seconds
+        self._unspaced = language in UNSPACED_LANGUAGES
+        self._power = block_power(window.samples, _BLOCK) + 1e-12
         self._pauses = _pauses(10 * np.log10(self._power))
 
     def lag(self, boundaries: Array) -> float:
@@ -47,20 +54,21 @@ class WordTimer:
         fits = dips.take(shifts[:, None] + blocks, mode="clip").sum(1) - _LAG_COST * shifts**2
         return float(shifts[fits.argmax()]) * _BLOCK / SAMPLE_RATE
 
-    def __call__(self, tokens: Sequence[Token], edges: Array) -> tuple[list[Token], list[Word]]:
+    def __call__(self, tokens: Sequence[Token], edges: Array) -> list[TimedWord]:
         """`edges` has each token's start and then the last one's end, in seconds of the window."""
-        edges, timed, words = edges.clip(0, self._duration), list[Token](), list[Word]()
+        edges, timed, first = edges.clip(0, self._duration), list[TimedWord](), 0
         for group in split_words(tokens, self._unspaced):
-            own = edges[len(timed) : len(timed) + len(group) + 1]
+            own, first = edges[first : first + len(group) + 1], first + len(group)
             spoken = [i for i, token in enumerate(group) if not _is_punctuation(token.text)]
             spoken = spoken or list(range(len(group)))
             span = self._without_pauses(own[spoken[0]], own[spoken[-1] + 1])
-            times = (self._offset + own.clip(*span)).round(3).tolist()
-            group = [replace(x, start=times[i], end=times[i + 1]) for i, x in enumerate(group)]
-            timed += group
+            piece, times = self._timeline.piece(*span), own.clip(*span).tolist()
+            spans = (self._timeline.place(*pair, piece) for pair in pairwise(times))
+            group = [replace(x, start=a, end=b) for x, (a, b) in zip(group, spans, strict=True)]
             probability = float(np.mean([group[i].probability or 0 for i in spoken]))
-            words += (replace(word, probability=probability) for word in to_words([group]))
-        return timed, words
+            words = [replace(word, probability=probability) for word in to_words([group])]
+            timed.append(TimedWord(group, words, piece))
+        return timed
 
     def _without_pauses(self, start: float, end: float) -> tuple[float, float]:
         """The longest stretch of sound in a span, or all of the span if it has none."""

@@ -7,7 +7,9 @@ from statistics import fmean
 
 from stapes.transcription.results import Segment, Token, Word
 
-_SENTENCE_ENDS = tuple(".?!…")
+SENTENCE_ENDS = tuple(".?!…。？！؟।")  # noqa: RUF001
+UNSPACED_LANGUAGES = {"ja", "lo", "my", "th", "yue", "zh"}
+
 _LONGEST_PAUSE, _LONGEST_SEGMENT = 2.0, 30.0  # seconds
 
 
@@ -45,16 +47,22 @@ def to_words(groups: Iterable[Sequence[Token]]) -> list[Word]:
 
 def to_segments(words: Sequence[Word]) -> Iterator[Segment]:
     """A segment is a sentence, or as much of one as is spoken without a long pause."""
+    for run in sentences(words):
+        yield Segment(words[run][0].start, words[run][-1].end, " ".join(w.word for w in words[run]))
+
+
+def sentences(words: Sequence[Word]) -> Iterator[slice]:
     first = 0
     for after, word in enumerate(words, 1):
-        start = words[first].start
-        if (
-            after == len(words)
-            or (word.word.endswith(_SENTENCE_ENDS) and words[after].start >= word.end)
-            or words[after].start - word.end > _LONGEST_PAUSE
-            or (words[after].end - start > _LONGEST_SEGMENT and words[after].start >= word.end)
+        if after == len(words) or (
+            words[after].start >= word.end
+            and (
+                word.word.endswith(SENTENCE_ENDS)
+                or words[after].start - word.end > _LONGEST_PAUSE
+                or words[after].end - words[first].start > _LONGEST_SEGMENT
+            )
         ):
-            yield Segment(start, word.end, " ".join(w.word for w in words[first:after]))
+            yield slice(first, after)
             first = after
 
 

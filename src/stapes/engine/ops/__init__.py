@@ -4,6 +4,7 @@ specification.py says exactly what each op computes. The checks here are what le
 kernels trust their buffers.
 """
 
+from stapes.engine.ops.attention import Memories
 from stapes.engine.ops.convolution import ConvolutionOps, Filters
 from stapes.engine.ops.dense import Linear, Norm
 from stapes.engine.ops.history import History, HistoryOps, Ngrams, Past
@@ -20,6 +21,7 @@ __all__ = [
     "History",
     "LaneMixer",
     "Linear",
+    "Memories",
     "Monarch",
     "Ngrams",
     "Norm",

@@ -2,13 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 from stapes.engine.ops.recorder import Recorder
-from stapes.engine.program import Heads, Tensor
+from stapes.engine.program import Heads, Rows, Tensor
 from stapes.engine.storage import DType
 from stapes.errors import EngineError
 
+MAX_MEMORIES = 7
+
+
+@dataclass(frozen=True)
+class Memories:
+    """A memory for each run of a stage's rows."""
+
+    each: tuple[Tensor, ...]
+    ends: Tensor  # [1, len(each)]: the row after each run, the last being the count of rows
+
 
 class AttentionOps(Recorder):
+    def context(self, outputs: Sequence[Tensor], runs: int = 1) -> list[Memories]:
+        """Declare the last arguments: the runs' ends, then another stage's outputs for each run."""
+        ends = Tensor(1, runs, DType.I32)
+        copies = [
+            [
+                replace(x, rows=x.rows if isinstance(x.rows, int) else Rows(f"keys {i}"))
+                for x in outputs
+            ]
+            for i in range(runs)
+        ]
+        self._context = [ends, *(x for copy in copies for x in copy)]
+        return [Memories(each, ends) for each in zip(*copies, strict=True)]
+
     def memorize(self, k: Tensor, v: Tensor, heads: int, precision: DType) -> Tensor:
         """Prepare keys and values for `attend`, no more finely than weights of type `precision`."""
         self._expect(k, k.rows, k.width)
@@ -18,11 +44,19 @@ class AttentionOps(Recorder):
         memory = Tensor(k.rows, k.width + v.width, dtype, heads=shape)
         return self._record("memorize", memory, (k, v), (heads,))
 
-    def attend(self, q: Tensor, memory: Tensor) -> Tensor:
-        """Attention of each row over the whole memory. Adjacent query heads may share a head."""
-        if memory.heads is None:
-            raise EngineError(f"{self._name}: `attend` needs the result of `memorize`.")
-        return self._attention("attend", q, memory.heads, (memory,))
+    def attend(self, q: Tensor, memory: Tensor | Memories) -> Tensor:
+        """Attention of each row over its whole memory. Adjacent query heads may share a head."""
+        first, *others = each = memory.each if isinstance(memory, Memories) else (memory,)
+        if first.heads is None or any(
+            (x.heads, x.dtype) != (first.heads, first.dtype) for x in each
+        ):
+            raise EngineError(f"{self._name}: `attend` needs results of `memorize`, of one shape.")
+        if not others or not isinstance(memory, Memories):
+            return self._attention("attend", q, first.heads, (first,))
+        self._expect(memory.ends, 1, len(each), DType.I32)
+        if len(each) > MAX_MEMORIES:
+            raise EngineError(f"{self._name}: there can be up to {MAX_MEMORIES} memories.")
+        return self._attention("attend_each", q, first.heads, (memory.ends, *each))
 
     def attention_map(self, q: Tensor, memory: Tensor, head: int, width: int) -> Tensor:
         """The weights with which one head of `attend` mixes the memory, padded to `width`."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from stapes.engine.ops.recorder import ACTIVATIONS, Activation, Recorder
 from stapes.engine.program import Instruction, Matrix, Tensor
 from stapes.engine.storage import DType
+from stapes.errors import EngineError
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,14 @@ class DenseOps(Recorder):
         results = Tensor(cell.rows, cell.width), Tensor(cell.rows, cell.width)
         self._instructions.append(Instruction("lstm", results, (gates, cell)))
         return results
+
+    def lstm_rows(self, gates: Tensor, recurrent: Matrix, state: Tensor) -> Tensor:
+        """An LSTM's output for row after row. `state` is [hidden; cell], updated in place."""
+        self._expect(state, 2, recurrent.width)
+        self._expect(gates, gates.rows, 4 * state.width)
+        if (recurrent.rows, recurrent.dtype) != (gates.width, DType.F32):
+            raise EngineError(f"{self._name}: an LSTM cannot have the weights {recurrent}.")
+        return self._record("lstm_rows", Tensor(gates.rows, state.width), (gates, recurrent, state))
 
     def transpose(self, x: Tensor, columns: int) -> Tensor:
         """Transpose each row, seen as a matrix of `columns` columns."""

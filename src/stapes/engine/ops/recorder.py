@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -31,11 +30,6 @@ class Recorder:
         """Declare the next argument to be an output of another stage."""
         self._inputs.append(replace(other))
         return self._inputs[-1]
-
-    def context(self, outputs: Sequence[Tensor]) -> list[Tensor]:
-        """Declare the last arguments, after all others, to be the outputs of another stage."""
-        self._context = [replace(x) for x in outputs]
-        return self._context
 
     def label(self, name: str, x: Tensor) -> Tensor:
         """Name a value for `stapes validate` to compare. This costs an ordinary run nothing."""

@@ -1,13 +1,14 @@
-"""Decodes one window of audio with Whisper, and splits its tokens into timed phrases."""
+"""Whisper's decoder on one window: its prompt, its guards and its attention."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
+from stapes.engine.passes import Passes
+from stapes.engine.sequences import Job, Sequences
 from stapes.engine.storage import Array, Floats
 from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
 from stapes.search import loops
@@ -21,50 +22,32 @@ _RETRY_TEMPERATURES = (0.2, 0.4, 0.6, 0.8)
 _SILENT_PROBABILITY, _UNSURE_SCORE = 0.6, -1.0
 
 
-@dataclass(frozen=True)
-class Phrase:
-    start: int  # samples from the start of the window
-    end: int
-    tokens: Sequence[int]
-
-
-class Window:
-    """Up to 30 s of audio, encoded, with the decoder at the end of its prompt."""
-
-    def __init__(
-        self,
-        model: Whisper,
-        memories: Sequence[Array],
-        samples: int,
-        languages: Sequence[str],
-        translate: bool,
-    ) -> None:
+class Decoding:
+    def __init__(self, model: Whisper, memories: Sequence[Array], samples: int) -> None:
         self._model, self._samples = model, samples
-        self._memories, self._decoder = memories, model.step.start(memories)
-        self.language = languages[0]
-        self._translate = translate
+        self._decoder = Sequences(model.text.positions, memories)
+        self.language, self._translate, self._prompt_length = "", False, 0
         self._opening: Floats | None = None  # the logits that follow the start token
-        if len(languages) > 1:
-            self._opening = opening = self._decoder.extend([model.tokens.start])[0]
-            tags = model.tokens.language_tokens
-            self.language = max(languages, key=lambda code: float(opening[tags[code]]))
-        self._detected = self._decoder.length
 
-    def prompt(self, timestamps: bool) -> Floats:
-        """Start the text afresh. Returns the logits of its first token."""
-        prompt = self._prompt(timestamps)
-        kept = min(self._detected, len(prompt) - 1)
-        self._decoder.rewind(kept)
-        logits = self._decoder.extend(prompt[kept:])
+    def prompt(self, languages: Sequence[str], translate: bool, timestamps: bool) -> Job[Floats]:
+        """Choose the language. Returns the logits of the first token of text."""
+        self.language, self._translate = languages[0], translate
+        if len(languages) > 1:
+            (opening,) = yield from self._decoder.extend([self._model.tokens.start])
+            self._opening = opening
+            tags = self._model.tokens.language_tokens
+            self.language = max(languages, key=lambda code: float(opening[tags[code]]))
+        logits = yield from self._decoder.extend(self._prompt(timestamps)[self._decoder.length :])
         if self._opening is None:
             self._opening = logits[0]
+        self._prompt_length = self._decoder.length
         return logits[-1:]
 
     def edges(self, tokens: Sequence[int]) -> Array:
         """When each text token starts, and the last ends, in seconds."""
-        prompt = self._prompt(timestamps=False)
-        fitting = [*prompt, *tokens][: self._model.text.positions]
-        maps = self._model.align.start(self._memories).read(fitting)
+        prompt, longest = self._prompt(timestamps=False), self._model.text.positions
+        job = Sequences(longest, self._decoder.context).read([*prompt, *tokens][:longest])
+        maps = Passes(self._model.align).finish(job)
         frames = -(-self._samples // SAMPLES_PER_FRAME)
         starts = best_path(log_scores([x[len(prompt) - 1 :] for x in maps], frames))
         starts = np.pad(starts, (0, len(tokens) + 1 - len(starts)), "edge")
@@ -72,17 +55,17 @@ class Window:
 
     def search(
         self, logits: Floats, rules: Rules, beams: int, keywords: Keywords | None
-    ) -> Hypothesis:
+    ) -> Job[Hypothesis]:
         """The best text after the prompt. A search that loops is retried with growing noise."""
-        prompt_length = self._decoder.length
-        best = beam_search(self._decoder, logits, rules, beams, self._give_up, keywords)
+        self._decoder.rewind(self._prompt_length)
+        best = yield from beam_search(self._decoder, logits, rules, beams, self._give_up, keywords)
         if self._is_silent(best):
             return Hypothesis(finished=True)
         if not self._is_looping(best):
             return best
         for temperature in _RETRY_TEMPERATURES:
-            self._decoder.rewind(prompt_length)
-            retry = sample(self._decoder, logits, rules, temperature, self._give_up)
+            self._decoder.rewind(self._prompt_length)
+            retry = yield from sample(self._decoder, logits, rules, temperature, self._give_up)
             if self._is_silent(retry):
                 return Hypothesis(finished=True)
             if not self._is_looping(retry):
@@ -90,7 +73,7 @@ class Window:
         text = [i for i, token in enumerate(best.tokens) if token < rules.end]
         tokens = tuple(loops.cut_loop([best.tokens[i] for i in text]))
         odds = tuple(best.log_probabilities[i] for i in text)
-        return best._replace(tokens=tokens, log_probabilities=odds, finished=True)
+        return best._replace(tokens=tokens, log_probabilities=odds, finished=False)
 
     def _prompt(self, timestamps: bool) -> list[int]:
         tokens = self._model.tokens
@@ -118,28 +101,3 @@ class Window:
             return False
         odds = np.exp(self._opening - self._opening.max())
         return bool(odds[self._model.tokens.no_speech] > _SILENT_PROBABILITY * odds.sum())
-
-
-def split_phrases(
-    tokens: Tokens, first_timestamp: int, samples: int, last: bool
-) -> tuple[list[Phrase], int]:
-    """The phrases of a window of `samples`, and how many of its samples they account for.
-
-    The edge of a window may cut a word, and the model may stop early. So the next window starts
-    where the last complete phrase ends, unless this is the `last` one and the model finished it.
-    """
-    phrases: list[Phrase] = []
-    start, text = 0, list[int]()
-    for token in tokens:
-        if token < first_timestamp:
-            text.append(token)
-            continue
-        time = min((token - first_timestamp) * SAMPLES_PER_FRAME, samples)
-        if text:
-            phrases.append(Phrase(start, time, text))
-        start, text = time, []
-    if not phrases or phrases[-1].end < min(samples, SAMPLE_RATE):
-        # With so little progress the next window would fail alike, so take all there is.
-        return [*phrases, Phrase(start, samples, text)] if text else phrases, samples
-    closed = not text and tokens[-2] < first_timestamp
-    return phrases, samples if last and closed else phrases[-1].end

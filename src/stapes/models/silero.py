@@ -1,0 +1,66 @@
+"""Silero VAD (Silero Team, MIT): the probability of speech in every 32 ms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from stapes.audio.mel import fft_roots, hann_window
+from stapes.engine.executor import Executor
+from stapes.engine.ops import Linear, Ops
+from stapes.engine.storage import Array, Floats, Stored
+
+FRAME, CONTEXT = 512, 64  # samples: a frame's own, and those before it that it also hears
+
+_FFT_SIZE, _SPECTRA, _STRIDES = 256, 4, (1, 2, 2, 1)
+
+
+class Silero:
+    """It holds no state, so threads may share it."""
+
+    def __init__(self, tensors: Mapping[str, Floats], executor: Executor) -> None:
+        def layer(weight: Array, bias: Array) -> Linear:
+            return Linear(executor.matrix(Stored.of(weight)), executor.constant(bias))
+
+        ops = Ops("voice")
+        tables = map(executor.constant, (hann_window(_FFT_SIZE), fft_roots(_FFT_SIZE)))
+        power = ops.power_spectrum(ops.input("spectra", _FFT_SIZE), *tables)
+        self._power = executor.compile(ops.finish(power))
+
+        ops, steps = Ops("voice"), _SPECTRA
+        x = ops.input("frames", steps * power.width)
+        for i, stride in enumerate(_STRIDES):
+            kernel, bias = (tensors[f"encoder.{i}.reparam_conv.{n}"] for n in ("weight", "bias"))
+            weight, steps = _as_matrix(kernel, steps, stride), -(-steps // stride)
+            x = ops.linear(x, layer(weight, np.tile(bias, steps)), activation="relu")
+        rnn = {name: tensors[f"decoder.rnn.{name}"] for name in ("weight_ih", "bias_ih", "bias_hh")}
+        gates = ops.linear(x, layer(rnn["weight_ih"], rnn["bias_ih"] + rnn["bias_hh"]))
+        recurrent = executor.matrix(Stored.of(tensors["decoder.rnn.weight_hh"]))
+        self._width = recurrent.width
+        x = ops.lstm_rows(gates, recurrent, ops.input(2, self._width))
+        x = ops.add(x, executor.constant(np.zeros(self._width)), activation="relu")
+        weight, bias = (tensors[f"decoder.decoder.2.{name}"] for name in ("weight", "bias"))
+        speech = ops.linear(x, layer(weight[None], bias), activation="sigmoid")
+        self._network = executor.compile(ops.finish(speech))
+
+    def new_state(self) -> Floats:
+        return np.zeros((2, self._width), np.float32)
+
+    def __call__(self, frames: Floats, state: Floats) -> Floats:
+        """A probability for each of the next frames [frames, CONTEXT + FRAME] of one recording."""
+        padded = np.hstack([frames, frames[:, -2 : -2 - CONTEXT : -1]])
+        spans = sliding_window_view(padded, _FFT_SIZE, 1)[:, :: _FFT_SIZE // 2]
+        (power,) = self._power(np.ascontiguousarray(spans).reshape(-1, _FFT_SIZE))
+        return self._network(np.sqrt(power).reshape(len(frames), -1), state)[0][:, 0]
+
+
+def _as_matrix(kernel: Floats, steps: int, stride: int) -> Floats:
+    """A padded convolution over a frame's few steps, as one product with all of them."""
+    outputs, inputs, taps = kernel.shape
+    starts = range(0, steps, stride)
+    matrix = np.zeros((len(starts), outputs, steps + taps - 1, inputs), np.float32)
+    for rows, start in zip(matrix, starts, strict=True):
+        rows[:, start : start + taps] = kernel.swapaxes(1, 2)
+    return matrix[:, :, taps // 2 : steps + taps // 2].reshape(-1, steps * inputs)
