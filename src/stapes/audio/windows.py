@@ -46,8 +46,13 @@ class Timeline:
         """A span keeps to one piece: by default, the one that holds its middle."""
         piece = self.piece(start, end) if piece is None else piece
         first, last = [*self.starts[piece : piece + 2], np.inf][:2]
-        start, end = (round(min(max(t, first), last) + self.shifts[piece], 3) for t in (start, end))
-        return start, end
+        start, end = (min(max(t, first), last) + self.shifts[piece] for t in (start, end))
+        return _whole_ms(start), _whole_ms(end)
+
+
+def _whole_ms(seconds: float) -> float:
+    """Rounded down, so that no time lies past the end of its recording."""
+    return int(1000 * seconds + 1e-4) / 1000
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from stapes.transcription.words import UNSPACED_LANGUAGES, split_words, to_words
 _BLOCK = SAMPLE_RATE // 100
 _QUIET_SHARE = 0.3  # of the way from a window's floor to its loud blocks, in decibels
 _SHORTEST_PAUSE = 12  # blocks; the closure of a stop consonant is shorter
+_SHORTEST_WORD = 0.09  # seconds, before punctuation
 
 # For `WordTimer.lag`, in blocks. benchmarks/word_times.py chose the cost.
 _MOST_LAG, _LAG_COST = 10, 0.06
@@ -61,7 +62,9 @@ class WordTimer:
             own, first = edges[first : first + len(group) + 1], first + len(group)
             spoken = [i for i, token in enumerate(group) if not _is_punctuation(token.text)]
             spoken = spoken or list(range(len(group)))
-            span = self._without_pauses(own[spoken[0]], own[spoken[-1] + 1])
+            start, end = own[spoken[0]], own[spoken[-1] + 1]
+            # Punctuation has no sound. If it was given nearly all the time, that is the word's.
+            span = self._without_pauses(start, end if end - start > _SHORTEST_WORD else own[-1])
             piece, times = self._timeline.piece(*span), own.clip(*span).tolist()
             spans = (self._timeline.place(*pair, piece) for pair in pairwise(times))
             group = [replace(x, start=a, end=b) for x, (a, b) in zip(group, spans, strict=True)]
