@@ -12,7 +12,7 @@ from stapes.audio.source import Tape
 from stapes.audio.voice import all_frames
 from stapes.audio.windows import Window
 from stapes.search.timing import best_path, log_scores, standard_scores
-from stapes.transcription.word_times import WordTimer
+from stapes.transcription.word_times import WordTimer, steady_lag
 from support.stand_in import noise
 
 
@@ -70,5 +70,5 @@ def test_a_steady_lag_is_found_from_the_dips_between_words(early):
     samples, boundaries = noise(4), np.arange(0.3, 4, 0.4)
     for middle in np.rint(16000 * boundaries).astype(int):
         samples[middle - 160 : middle + 160] /= 30
-    assert timer(samples).lag(boundaries - early) == pytest.approx(early)
-    assert timer(samples).lag(np.empty(0)) == 0
+    assert steady_lag(samples, boundaries - early) == pytest.approx(early)
+    assert steady_lag(samples, np.empty(0)) == 0

@@ -77,8 +77,7 @@ def test_detection_and_translation(tiny):
     assert {"the", "best", "hong", "kong"} <= set(words(translated.text).split())
 
 
-@pytest.mark.parametrize("timestamps", [False, True])
-def test_greedy_tokens_equal_those_of_transformers(tiny, timestamps):
+def test_greedy_tokens_equal_those_of_transformers(tiny):
     transformers = needs.module("transformers")
     processor = transformers.WhisperProcessor.from_pretrained("openai/whisper-tiny")
     theirs = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
@@ -86,8 +85,8 @@ def test_greedy_tokens_equal_those_of_transformers(tiny, timestamps):
     for clip in needs.manifest("speech", "librispeech-clean", "manifest.jsonl")[::40]:
         samples = read_all(clip["audio"])
         features = processor(samples, sampling_rate=16000, return_tensors="pt").input_features
-        expected = theirs.generate(features, language="en", return_timestamps=timestamps)[0]
-        result = ours.transcribe(samples, "en", vad=False, segment_timestamps=timestamps)
+        expected = theirs.generate(features, language="en")[0]
+        result = ours.transcribe(samples, "en", vad=False)
         assert [t.id for t in result.tokens] == [t for t in expected.tolist() if t < 50257]
         assert result.text == processor.decode(expected, skip_special_tokens=True).strip()
 

@@ -19,7 +19,7 @@ from stapes.models.blocks import FeedForward, Weights
 from stapes.models.whisper_tokens import WhisperTokens
 
 FFT_SIZE = 400
-SAMPLES_PER_FRAME = 2 * HOP  # of the encoder's output, and between two timestamps
+SAMPLES_PER_FRAME = 2 * HOP  # of the encoder's output
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,6 @@ class WhisperTokens:
             for name in ("decoder_start", "transcribe", "translate", "no_timestamps")
         )
         self.no_speech = self.no_timestamps - 1
-        self.first_timestamp = self.no_timestamps + 1
 
         self.suppressed, self.suppressed_first = (
             checkpoint.items(f"stt.whisper.{key}", int, [])
@@ -36,7 +35,7 @@ class WhisperTokens:
 
         self.languages = checkpoint.items("general.languages", str)
         self.multilingual = len(self.languages) > 1
-        control = {self._pieces[token]: token for token in range(self.end, self.first_timestamp)}
+        control = {self._pieces[token]: token for token in range(self.end, self.no_timestamps)}
         self.language_tokens = {
             code: control[f"<|{code}|>"] for code in self.languages if f"<|{code}|>" in control
         }
@@ -53,4 +52,4 @@ class WhisperTokens:
         return piece.translate(_TO_LATIN_1).encode("latin-1", "replace")
 
     def text(self, tokens: Iterable[int]) -> str:
-        return "".join(self.spell(token for token in tokens if token < self.end))
+        return "".join(self.spell(tokens))

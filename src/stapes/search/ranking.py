@@ -27,7 +27,7 @@ class Ranked(NamedTuple):
 
 class Ranker:
     def __init__(self, executor: Executor, vocabulary: int) -> None:
-        self._executor, self._vocabulary = executor, vocabulary
+        self._executor, self.vocabulary = executor, vocabulary
         self._stages: dict[int, Stage] = {}
 
     def __call__(
@@ -35,7 +35,7 @@ class Ranker:
     ) -> list[Ranked]:
         """The `count` best of logits + bias in each span. A bias of -inf forbids a token."""
         if count not in self._stages:
-            ops, width = Ops("search"), self._vocabulary
+            ops, width = Ops("search"), self.vocabulary
             inputs = ops.input("rows", width), ops.input(1, width), ops.input("spans", 3, DType.I32)
             self._stages[count] = self._executor.compile(ops.finish(*ops.rank(*inputs, count)))
         results = self._stages[count](logits, bias, np.array(spans, np.int32))

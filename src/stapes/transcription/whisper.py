@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import cache
 from math import exp
 
 import numpy as np
@@ -18,13 +18,13 @@ from stapes.models.blocks import Weights
 from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
 from stapes.search.beam import Hypothesis
 from stapes.search.ranking import Ranker
-from stapes.search.whisper_rules import WhisperRules
+from stapes.search.rules import TextRules
 from stapes.transcription.results import Token
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.transcriber import Options
 from stapes.transcription.whisper_decoding import Decoding
-from stapes.transcription.windowed import Phrase, Reading, WindowedTranscriber
-from stapes.transcription.word_times import WordTimer
+from stapes.transcription.windowed import Reading, WindowedTranscriber
+from stapes.transcription.word_times import steady_lag
 
 _SHORTEST = SAMPLE_RATE // 10  # no word fits in less
 _BEAMS_FOR_KEYWORDS = 5  # one beam could not take back a boost
@@ -40,8 +40,9 @@ class WhisperTranscriber(WindowedTranscriber):
         self._model = model = Whisper(weights)
         self.executor, self.step = weights.executor, model.step
         self.languages, self.window_samples = model.tokens.languages, model.window_samples
-        ranker = Ranker(weights.executor, model.tokens.count)
-        self._rules = {timed: WhisperRules(model.tokens, ranker, timed) for timed in (False, True)}
+        tokens, ranker = model.tokens, Ranker(weights.executor, model.tokens.count)
+        banned = tokens.suppressed, tokens.suppressed_first
+        self._rules = TextRules(ranker, tokens.end, tokens.end + 1, *banned)
 
     def spelling(self, token: int) -> bytes:
         return self._model.tokens.spelling(token)
@@ -62,7 +63,7 @@ class WhisperTranscriber(WindowedTranscriber):
         return options.beams or (_BEAMS_FOR_KEYWORDS if options.keywords else 1)
 
     def read(self, window: Window, options: Options, watch: Stopwatch) -> Job[Reading]:
-        model, samples, timed = self._model, window.samples, options.segment_timestamps
+        model, samples = self._model, window.samples
         if len(samples) < _SHORTEST or samples.min() == samples.max():
             return Reading()  # on a flat line the model would invent a word
         guarded = options.vad is None or options.vad
@@ -70,40 +71,28 @@ class WhisperTranscriber(WindowedTranscriber):
             mel = model.log_mel(audible(samples) if guarded else samples)
         with watch.timing("encode"):
             decoding = Decoding(model, model.listen(*model.encode(mel)), len(samples))
-        logits = yield from decoding.prompt(options.languages, options.translate, timed)
+        logits = yield from decoding.prompt(options.languages, options.translate)
         watch.note_first_token()
         beams, keywords = self.beams(options), self.automaton(options.keywords)
-        best = yield from decoding.search(logits, self._rules[timed], beams, keywords)
-        if guarded and not (timed or options.beams or keywords) and self._ends_unsurely(best):
-            best = yield from decoding.search(logits, self._rules[timed], _BEAMS_FOR_DOUBT, None)
+        best = yield from decoding.search(logits, self._rules, beams, keywords)
+        if guarded and not (options.beams or keywords) and self._ends_unsurely(best):
+            best = yield from decoding.search(logits, self._rules, _BEAMS_FOR_DOUBT, None)
         watch.tokens += len(best.tokens)
-        phrases = list(self._phrases(best, window.seconds))
+        spelled = zip(
+            best.tokens, model.tokens.spell(best.tokens), best.log_probabilities, strict=False
+        )
+        tokens = [Token(token, text, probability=exp(odds)) for token, text, odds in spelled]
 
-        def edges(timer: WordTimer) -> Array:
-            tokens = [token for phrase in phrases for token in phrase.tokens]
-            times = decoding.edges([token.id for token in tokens])
+        @cache
+        def edges() -> Array:
+            times = decoding.edges(best.tokens)
             opens_word = [token.text.startswith(" ") for token in tokens[1:]]
-            shifted: Array = times + timer.lag(times[1:-1][opens_word])
+            shifted: Array = times + steady_lag(samples, times[1:-1][opens_word])
             return shifted
 
-        return Reading(decoding.language, phrases, best.finished, timed, edges)
+        return Reading(decoding.language, tokens, best.finished, edges)
 
     def _ends_unsurely(self, best: Hypothesis) -> bool:
         pairs = zip(best.tokens, best.log_probabilities, strict=False)
         word_starts = [odds for token, odds in pairs if self.spelling(token).startswith(b" ")]
         return best.finished and bool(word_starts) and exp(word_starts[-1]) < _UNSURE_PROBABILITY
-
-    def _phrases(self, best: Hypothesis, seconds: float) -> Iterator[Phrase]:
-        """The text between timestamps. Text that no timestamp closes lasts to the end."""
-        vocabulary, start, text = self._model.tokens, 0.0, list[tuple[int, float]]()
-        pairs = zip(best.tokens, best.log_probabilities, strict=False)
-        for token, odds in [*pairs, (vocabulary.count + self._model.audio.positions, 0.0)]:
-            if token < vocabulary.first_timestamp:
-                text.append((token, odds))
-                continue
-            frames = token - vocabulary.first_timestamp
-            end = min(frames * SAMPLES_PER_FRAME / SAMPLE_RATE, seconds)
-            if text:
-                spelled = zip(text, vocabulary.spell(t for t, _ in text), strict=True)
-                yield Phrase(start, end, [Token(t, x, probability=exp(p)) for (t, p), x in spelled])
-            start, text = end, []

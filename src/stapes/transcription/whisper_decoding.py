@@ -1,4 +1,7 @@
-"""Whisper's decoder on one window: its prompt, its guards and its attention."""
+"""Whisper's decoder on one window: its prompt, its guards and its attention.
+
+It is never asked for timestamp tokens. Its attention gives closer times, and the text is no worse.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ class Decoding:
         self.language, self._translate, self._prompt_length = "", False, 0
         self._opening: Floats | None = None  # the logits that follow the start token
 
-    def prompt(self, languages: Sequence[str], translate: bool, timestamps: bool) -> Job[Floats]:
+    def prompt(self, languages: Sequence[str], translate: bool) -> Job[Floats]:
         """Choose the language. Returns the logits of the first token of text."""
         self.language, self._translate = languages[0], translate
         if len(languages) > 1:
@@ -37,7 +40,7 @@ class Decoding:
             self._opening = opening
             tags = self._model.tokens.language_tokens
             self.language = max(languages, key=lambda code: float(opening[tags[code]]))
-        logits = yield from self._decoder.extend(self._prompt(timestamps)[self._decoder.length :])
+        logits = yield from self._decoder.extend(self._prompt()[self._decoder.length :])
         if self._opening is None:
             self._opening = logits[0]
         self._prompt_length = self._decoder.length
@@ -45,7 +48,7 @@ class Decoding:
 
     def edges(self, tokens: Sequence[int]) -> Array:
         """When each text token starts, and the last ends, in seconds."""
-        prompt, longest = self._prompt(timestamps=False), self._model.text.positions
+        prompt, longest = self._prompt(), self._model.text.positions
         job = Sequences(longest, self._decoder.context).read([*prompt, *tokens][:longest])
         maps = Passes(self._model.align).finish(job)
         frames = -(-self._samples // SAMPLES_PER_FRAME)
@@ -70,18 +73,15 @@ class Decoding:
                 return Hypothesis(finished=True)
             if not self._is_looping(retry):
                 return retry
-        text = [i for i, token in enumerate(best.tokens) if token < rules.end]
-        tokens = tuple(loops.cut_loop([best.tokens[i] for i in text]))
-        odds = tuple(best.log_probabilities[i] for i in text)
-        return best._replace(tokens=tokens, log_probabilities=odds, finished=False)
+        return best._replace(tokens=tuple(loops.cut_loop(best.tokens)), finished=False)
 
-    def _prompt(self, timestamps: bool) -> list[int]:
+    def _prompt(self) -> list[int]:
         tokens = self._model.tokens
         prompt = [tokens.start]
         if tokens.multilingual:
             task = tokens.translate if self._translate else tokens.transcribe
             prompt += [tokens.language_tokens[self.language], task]
-        return prompt if timestamps else [*prompt, tokens.no_timestamps]
+        return [*prompt, tokens.no_timestamps]
 
     def _give_up(self, tokens: Tokens) -> bool:
         if self._decoder.length == self._model.text.positions:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from math import exp
 
 import numpy as np
@@ -18,40 +19,24 @@ from stapes.engine.storage import Array, Floats
 from stapes.models.pieces import Speller
 from stapes.models.whistle import SAMPLES_PER_FRAME, WINDOW_SAMPLES, Whistle
 from stapes.search import loops
-from stapes.search.beam import Candidate, Tokens, beam_search
-from stapes.search.ranking import Ranker, Span
+from stapes.search.beam import Tokens, beam_search
+from stapes.search.ranking import Ranker
+from stapes.search.rules import TextRules
 from stapes.search.timing import best_path, standard_scores
 from stapes.transcription.results import Token
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.transcriber import Options
-from stapes.transcription.windowed import Phrase, Reading, WindowedTranscriber
+from stapes.transcription.windowed import Reading, WindowedTranscriber
 
 DEFAULT_BEAMS = 5
-
-
-class _TextOnly:
-    """The rules after the language tag: any piece but another tag."""
-
-    def __init__(self, model: Whistle) -> None:
-        self.end, self._text_pieces = model.tokens.end, model.text_pieces
-        self._ranker = Ranker(model.executor, model.tokens.count)
-        self._bias = np.zeros((1, model.tokens.count), np.float32)
-
-    def candidates(
-        self, logits: Floats, histories: Sequence[Tokens], count: int
-    ) -> list[list[Candidate]]:
-        spans = [Span(row, 0, self._text_pieces) for row in range(len(logits))]
-        ranked = self._ranker(logits, self._bias, spans, count)
-        return [
-            [Candidate(token, logit - total) for token, logit in best] for best, total in ranked
-        ]
 
 
 class WhistleTranscriber(WindowedTranscriber):
     name, window_samples = "Whistle", WINDOW_SAMPLES
 
     def __init__(self, model: Whistle) -> None:
-        self.model, self.rules = model, _TextOnly(model)
+        self.model, ranker = model, Ranker(model.executor, model.tokens.count)
+        self.rules = TextRules(ranker, model.tokens.end, model.text_pieces)
         self.executor, self.step = model.executor, model.step
         self.languages = list(model.language_tokens)
 
@@ -93,17 +78,10 @@ class WhistleTranscriber(WindowedTranscriber):
         best = yield from beam_search(decoder, logits, self.rules, beams, give_up, keywords)
         watch.tokens += len(best.tokens)
         ids = best.tokens if best.finished else loops.cut_loop(best.tokens)
-        spell, pairs = (
-            Speller(self.model.tokens.pieces),
-            zip(ids, best.log_probabilities, strict=False),
-        )
-        tokens = [Token(token, spell(token), probability=exp(odds)) for token, odds in pairs]
-        return Reading(
-            language,
-            [Phrase(0, window.seconds, tokens)],
-            best.finished,
-            edges=lambda _: self._edges(memories, language, ids),
-        )
+        spell, odds = Speller(self.model.tokens.pieces), best.log_probabilities
+        tokens = [Token(t, spell(t), probability=exp(odds[i])) for i, t in enumerate(ids)]
+        edges = cache(lambda: self._edges(memories, language, ids))
+        return Reading(language, tokens, best.finished, edges)
 
     def listen(self, samples: Floats, watch: Stopwatch) -> list[Array]:
         """The decoder's memories, or none if the window is silent."""

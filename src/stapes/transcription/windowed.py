@@ -5,7 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
+
+import numpy as np
 
 from stapes.audio.source import Tape
 from stapes.audio.windows import Window, cut_windows
@@ -23,15 +25,9 @@ _MOST_WINDOWS, _FREE_ROWS = 4, 10
 
 _SHORTEST_TO_SPLIT = 4  # seconds
 _MOST_DOUBTS = 2  # halvings of a window whose text merely seems incomplete
-_LEAST_BYTES_PER_SECOND = 6  # of speech, without pauses; the usual rate is 15 in any script
+_LEAST_GAIN = 10  # characters; less is only another spelling
+_LEAST_BYTES_PER_SECOND, _USUAL_BYTES_PER_SECOND = 6, 13  # of speech without pauses, in any script
 _MOST_UNWRITTEN_SECONDS = 1.5
-
-
-@dataclass(frozen=True)
-class Phrase:
-    start: float  # seconds of the window
-    end: float
-    tokens: list[Token]
 
 
 @dataclass(frozen=True)
@@ -39,11 +35,10 @@ class Reading:
     """What a model makes of one window."""
 
     language: str = ""
-    phrases: Sequence[Phrase] = ()
+    tokens: Sequence[Token] = ()
     complete: bool = True  # or it looped, or the text did not fit the decoder
-    phrased: bool = False  # whether the model itself split and timed the phrases
     # When each token starts, and the last ends, in seconds of the window. It costs another pass.
-    edges: Callable[[WordTimer], Array] | None = field(default=None, repr=False)
+    edges: Callable[[], Array] = field(default=lambda: np.zeros(1), repr=False)
 
 
 class WindowedTranscriber(Transcriber):
@@ -77,11 +72,10 @@ class WindowedTranscriber(Transcriber):
         windows = cut_windows(frames, self.window_samples)
         # Windows go alone until one has text. That settles the language, and shows text soonest.
         for window in windows:
-            own = replace(options, segment_timestamps=True) if window.among_others else options
-            passages = Passes(self.step).finish(self._transcribe(window, own, watch))
+            passages = Passes(self.step).finish(self._transcribe(window, options, watch))
             yield from passages
             if language := next((passage.language for passage in passages if passage.text), ""):
-                options = replace(own, languages=[language])
+                options = replace(options, languages=[language])
                 break
         slots = 1 if live else max(1, min(_MOST_WINDOWS, _FREE_ROWS // self.beams(options)))
         jobs = (self._transcribe(window, options, watch) for window in windows)
@@ -101,52 +95,43 @@ class WindowedTranscriber(Transcriber):
         del reading  # and its memories
         for half in window.halves():
             parts += yield from self._transcribe(half, options, watch, doubts + complete)
-        gained = sum(len(part.text) for part in parts) > len(whole[0].text)
+        gained = sum(len(part.text) for part in parts) > len(whole[0].text) + _LEAST_GAIN
         return parts if gained or not complete else whole
 
 
 def _skips_speech(window: Window, reading: Reading) -> bool:
-    times = [0, *(t for x in reading.phrases for t in (x.start, x.end)), window.seconds]
-    if max(map(window.speech_seconds, times[0::2], times[1::2])) > _MOST_UNWRITTEN_SECONDS:
+    """Whether there is too little text for the speech, or a stretch of it that no token is for."""
+    written, speech = len(_spelled(reading.tokens).encode()), window.speech_seconds()
+    if written < _LEAST_BYTES_PER_SECOND * (speech - _MOST_UNWRITTEN_SECONDS):
         return True
-    return any(
-        window.speech_seconds(phrase.start, phrase.end) - _MOST_UNWRITTEN_SECONDS
-        > len(_spelled(phrase.tokens).encode()) / _LEAST_BYTES_PER_SECOND
-        for phrase in reading.phrases
-    )
+    if not written or not (window.among_others or written < _USUAL_BYTES_PER_SECOND * speech):
+        return False  # not worth a pass
+    spans = pairwise([0, *reading.edges().tolist(), window.seconds])
+    long = (span for span in spans if span[1] - span[0] > _MOST_UNWRITTEN_SECONDS)
+    return any(window.speech_seconds(*span) > _MOST_UNWRITTEN_SECONDS for span in long)
 
 
 def _to_passage(window: Window, reading: Reading, options: Options) -> Passage:
-    tokens = [token for phrase in reading.phrases for token in phrase.tokens]
-    if not (text := _spelled(tokens)):
+    if not (spelled := _spelled(reading.tokens)):
         return Passage("", "", [], [], [], window.position)
     written = "en" if options.translate else reading.language
-    text, timeline = " " * (written not in UNSPACED_LANGUAGES) + text, window.timeline
-    unsplit = options.segment_timestamps and not reading.phrased
-    if not reading.edges or not (options.word_timestamps or unsplit or len(timeline.starts) > 1):
-        segments = [
-            Segment(*timeline.place(*window.tighten(phrase.start, phrase.end)), spelled)
-            for phrase in reading.phrases
-            if (spelled := _spelled(phrase.tokens))
-        ]
-        return Passage(text, reading.language, segments, [], tokens, window.position)
-    edges, first = reading.edges(timer := WordTimer(window, written)), 0
-    timed, segments = list[TimedWord](), []
-    for phrase in reading.phrases:
-        own = timer(phrase.tokens, edges[first : (first := first + len(phrase.tokens)) + 1])
-        timed += own
-        segments += _segments(own, unsplit)
+    text, timeline = " " * (written not in UNSPACED_LANGUAGES) + spelled, window.timeline
+    asked = options.word_timestamps or options.segment_timestamps
+    if not (asked or window.among_others or len(timeline.starts) > 1):
+        segment = Segment(*timeline.place(*window.tighten(0, window.seconds)), spelled)
+        return Passage(text, reading.language, [segment], [], [*reading.tokens], window.position)
+    timed = WordTimer(window, written)(reading.tokens, reading.edges())
     words = [word for x in timed for word in x.words if options.word_timestamps]
     tokens = [token for x in timed for token in x.tokens]
-    return Passage(text, reading.language, segments, words, tokens, window.position)
+    return Passage(text, reading.language, list(_segments(timed)), words, tokens, window.position)
 
 
-def _segments(timed: list[TimedWord], by_sentence: bool) -> Iterator[Segment]:
-    """No segment reaches across a pause that was left out."""
+def _segments(timed: list[TimedWord]) -> Iterator[Segment]:
+    """Sentences, none of which reaches across a pause that was left out."""
     for _, piece in groupby((x for x in timed if x.words), lambda x: x.piece):
         run = list(piece)
         words = [x.words[0] for x in run]
-        for part in sentences(words) if by_sentence else [slice(None)]:
+        for part in sentences(words):
             text = _spelled([token for x in run[part] for token in x.tokens])
             yield Segment(words[part][0].start, words[part][-1].end, text)
 

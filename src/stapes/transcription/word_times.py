@@ -12,7 +12,7 @@ import numpy as np
 from stapes.audio import SAMPLE_RATE
 from stapes.audio.level import block_power, percentile
 from stapes.audio.windows import Window
-from stapes.engine.storage import Array
+from stapes.engine.storage import Array, Floats
 from stapes.transcription.results import Token, Word
 from stapes.transcription.words import UNSPACED_LANGUAGES, split_words, to_words
 
@@ -21,7 +21,7 @@ _QUIET_SHARE = 0.3  # of the way from a window's floor to its loud blocks, in de
 _SHORTEST_PAUSE = 12  # blocks; the closure of a stop consonant is shorter
 _SHORTEST_WORD = 0.09  # seconds, before punctuation
 
-# For `WordTimer.lag`, in blocks. benchmarks/word_times.py chose the cost.
+# For `steady_lag`, in blocks. benchmarks/word_times.py chose the cost.
 _MOST_LAG, _LAG_COST = 10, 0.06
 
 
@@ -37,23 +37,7 @@ class WordTimer:
     def __init__(self, window: Window, language: str) -> None:
         self._timeline, self._duration = window.timeline, window.seconds
         self._unspaced = language in UNSPACED_LANGUAGES
-        self._power = block_power(window.samples, _BLOCK) + 1e-12
-        self._pauses = _pauses(10 * np.log10(self._power))
-
-    def lag(self, boundaries: Array) -> float:
-        """The shift, in seconds, that best puts the boundaries between words on dips in loudness.
-
-        Each size of Whisper attends some 50 ms early or late, throughout.
-        """
-        if len(self._power) < 2:
-            return 0.0
-        decibels = 10 * np.log10(np.convolve(self._power, [1, 1]))
-        decibels = decibels.clip(decibels.max() - 45)
-        dips = (decibels.mean() - decibels) / (decibels.std() + 1e-6)
-        shifts = np.arange(-_MOST_LAG, _MOST_LAG + 1)
-        blocks = np.rint(boundaries * SAMPLE_RATE / _BLOCK).astype(int)
-        fits = dips.take(shifts[:, None] + blocks, mode="clip").sum(1) - _LAG_COST * shifts**2
-        return float(shifts[fits.argmax()]) * _BLOCK / SAMPLE_RATE
+        self._pauses = _pauses(10 * np.log10(block_power(window.samples, _BLOCK) + 1e-12))
 
     def __call__(self, tokens: Sequence[Token], edges: Array) -> list[TimedWord]:
         """`edges` has each token's start and then the last one's end, in seconds of the window."""
@@ -79,6 +63,22 @@ class WordTimer:
         sounds = np.concatenate([[start], inside.ravel(), [end]]).reshape(-1, 2)
         first, last = sounds[np.diff(sounds).argmax()]
         return (first, last) if last > first else (start, end)
+
+
+def steady_lag(samples: Floats, boundaries: Array) -> float:
+    """The shift, in seconds, that best puts the boundaries between words on dips in loudness.
+
+    Each size of Whisper attends some 50 ms early or late, throughout.
+    """
+    if len(power := block_power(samples, _BLOCK) + 1e-12) < 2:
+        return 0.0
+    decibels = 10 * np.log10(np.convolve(power, [1, 1]))
+    decibels = decibels.clip(decibels.max() - 45)
+    dips = (decibels.mean() - decibels) / (decibels.std() + 1e-6)
+    shifts = np.arange(-_MOST_LAG, _MOST_LAG + 1)
+    blocks = np.rint(boundaries * SAMPLE_RATE / _BLOCK).astype(int)
+    fits = dips.take(shifts[:, None] + blocks, mode="clip").sum(1) - _LAG_COST * shifts**2
+    return float(shifts[fits.argmax()]) * _BLOCK / SAMPLE_RATE
 
 
 def _pauses(decibels: Array) -> Array:
