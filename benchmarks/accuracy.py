@@ -12,14 +12,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import jiwer
 from peers import convert_for_faster_whisper
 from targets import Targets
-from whisper_normalizer.basic import BasicTextNormalizer
-from whisper_normalizer.english import EnglishTextNormalizer
 
 import stapes
 from stapes.audio.source import read_all
+from stapes.evaluate.scoring import error_rate, score
 from stapes.formats.presets import PRESETS
 
 MOST_POINTS_OVER_F32 = {"Q8_0": 0.2, "Q4_K_M": 0.6}
@@ -32,19 +30,20 @@ def read_clips(manifest):
 
 
 def word_error_rate(clips, texts):
-    english, basic = EnglishTextNormalizer(), BasicTextNormalizer()
-    normalizers = [english if clip["language"] == "en" else basic for clip in clips]
-    references = [tidy(clip["text"]) for tidy, clip in zip(normalizers, clips, strict=True)]
-    hypotheses = [tidy(text) for tidy, text in zip(normalizers, texts, strict=True)]
-    return 100 * jiwer.wer(references, hypotheses)
+    pairs = zip(clips, texts, strict=True)
+    return error_rate([score(clip["text"], text, clip["language"]) for clip, text in pairs])
 
 
 def load_faster_whisper(name):
     from faster_whisper import WhisperModel
 
+    from stapes.engine.native import usable_cpus
+
     with tempfile.TemporaryDirectory() as scratch:
         folder = convert_for_faster_whisper(name, Path(scratch))
-        return WhisperModel(str(folder), device="cpu", compute_type="int8")
+        return WhisperModel(
+            str(folder), device="cpu", compute_type="int8", cpu_threads=usable_cpus()
+        )
 
 
 def faster_whisper_texts(name, clips):

@@ -21,9 +21,11 @@ from targets import Targets
 import stapes
 from stapes.audio import SAMPLE_RATE
 from stapes.engine.limits import measure_limits
+from stapes.engine.passes import Passes
+from stapes.engine.sequences import Sequences
 from stapes.search.beam import beam_search
 from stapes.transcription.families import open_transcriber
-from stapes.transcription.transcriber import Stopwatch
+from stapes.transcription.stopwatch import Stopwatch
 
 STEPS, BEAMS, STEP_MACS = 30, 5, 98e6
 
@@ -37,10 +39,11 @@ def first_token_macs(seconds):
 def one_run(transcriber, samples):
     """Seconds to the first token, and for each step of the search after it."""
     began, model = perf_counter(), transcriber.model
-    decoder = model.step.start(transcriber.listen(samples, Stopwatch()))
-    logits = decoder.extend([model.tokens.start, model.language_tokens["en"]])[-1:]
+    decoder = Sequences(model.longest, transcriber.listen(samples, Stopwatch()))
+    prompt, finish = [model.tokens.start, model.language_tokens["en"]], Passes(model.step).finish
+    logits = finish(decoder.extend(prompt))[-1:]
     first = perf_counter()
-    beam_search(decoder, logits, transcriber.rules, BEAMS, lambda tokens: len(tokens) > STEPS)
+    finish(beam_search(decoder, logits, transcriber.rules, BEAMS, lambda x: len(x) > STEPS))
     return first - began, (perf_counter() - first) / (decoder.length - 2)
 
 

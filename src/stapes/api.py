@@ -26,8 +26,6 @@ from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
 from stapes.transcription.transcriber import Options
 
-MAX_TRACK = 999
-
 
 class Model:
     """A loaded model, from `stapes.load`. Any number of threads may use it at once."""
@@ -77,8 +75,6 @@ class Model:
             track: Which audio track, counted from 0. None is the file's default one.
             progress: Is given each passage as soon as it is finished.
         """
-        if track is not None:
-            require_count("track", track, MAX_TRACK, least=0)
         if beam_size is not None:
             require_count("beam_size", beam_size, MAX_BEAMS)
         options = Options(

@@ -1,5 +1,6 @@
 """The errors that stapes raises on purpose. Each message is one line: the cause, then the cure."""
 
+from importlib.util import find_spec
 from numbers import Integral
 
 
@@ -35,6 +36,12 @@ def require_count(name: str, value: object, most: int, least: int = 1) -> None:
     """Refuse anything but a whole number from `least` to `most`."""
     if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
         raise OptionError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        if find_spec(module) is None:
+            raise StapesError(f"This needs {module}. Install stapes with its extra, [{extra}].")
 
 
 def not_numbers() -> ModelError:

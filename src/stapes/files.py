@@ -1,12 +1,38 @@
-"""Writing files so that nobody ever sees half of one."""
+"""Reading the lists that users write, and writing files so that nobody sees half of one."""
 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from stapes.errors import OptionError, first_line
+
+MAX_LIST_BYTES = 256 << 20
+
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines of a UTF-8 file that hold anything, without the space around them."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_LIST_BYTES + 1)
+        if len(data) > MAX_LIST_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_LIST_BYTES >> 20} MiB")
+        # Files that were joined end to end have a byte-order mark at each seam.
+        lines = [line.decode("utf-8-sig", "surrogateescape").strip() for line in data.splitlines()]
+        for number, line in enumerate(lines, 1):
+            if _NOT_TEXT.search(line):
+                raise ValueError(f"line {number} is not UTF-8 text")
+    except (OSError, ValueError) as error:
+        raise OptionError(
+            f"Cannot read {path}: {first_line(error)}. Give UTF-8 text with one entry a line."
+        ) from error
+    return [(number, line) for number, line in enumerate(lines, 1) if line]
 
 
 @contextmanager

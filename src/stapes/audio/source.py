@@ -14,7 +14,9 @@ from numpy.typing import DTypeLike
 
 from stapes.audio import SAMPLE_RATE
 from stapes.engine.storage import Array, Floats
-from stapes.errors import AudioError, first_line
+from stapes.errors import AudioError, first_line, require_count
+
+MAX_TRACK = 999
 
 Audio = str | os.PathLike[str] | BinaryIO | Array | Sequence[float]
 
@@ -40,6 +42,8 @@ class About:
 def read_blocks(
     audio: Audio, about: About | None = None, track: int | None = None
 ) -> Generator[Floats, None, None]:
+    if track is not None:
+        require_count("track", track, MAX_TRACK, least=0)
     for block in _blocks(audio, about or About(), track):
         yield finite(block)
 

@@ -15,23 +15,29 @@ from typing import Annotated, NoReturn
 import typer
 
 import stapes
+from stapes.cli.batch import batch
 from stapes.cli.bench import bench
-from stapes.cli.common import report
+from stapes.cli.common import NoteHandler, report
+from stapes.cli.compare import compare
 from stapes.cli.embed import embed
+from stapes.cli.evaluate import evaluate
 from stapes.cli.models import convert, download, models, quantize
 from stapes.cli.transcribe import transcribe
 from stapes.cli.validate import validate
 
-_COMMANDS: list[Callable[..., None]] = [
-    transcribe,
-    embed,
-    models,
-    download,
-    convert,
-    quantize,
-    validate,
-    bench,
-]
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "transcribe": transcribe,
+    "batch": batch,
+    "embed": embed,
+    "models": models,
+    "download": download,
+    "convert": convert,
+    "quantize": quantize,
+    "validate": validate,
+    "eval": evaluate,
+    "compare": compare,
+    "bench": bench,
+}
 
 app = typer.Typer(
     add_completion=False,
@@ -39,8 +45,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in _COMMANDS:
-    app.command()(_command)
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -60,7 +66,7 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    known = {"-h", "--help", "--version", *(command.__name__ for command in _COMMANDS)}
+    known = {"-h", "--help", "--version", *_COMMANDS}
     if arguments and arguments[0] not in known:
         arguments.insert(0, "transcribe")
     # The engine has its own threads. NumPy's would only spin beside them while it starts.
@@ -68,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log = logging.getLogger("stapes")
-    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.handlers, log.propagate = [NoteHandler()], False
     log.setLevel(logging.INFO)
     try:
         app(arguments, prog_name="stapes")

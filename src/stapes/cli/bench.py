@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +14,7 @@ from stapes.cli.common import (
     LookaheadOption,
     ModelOption,
     QuantOption,
+    ReportFormatOption,
     SampleArgument,
     ThreadsOption,
     printable,
@@ -33,7 +34,7 @@ def bench(
     stream_att_right: LookaheadOption = None,
     threads: ThreadsOption = None,
     repeat: Annotated[int, typer.Option("--repeat", "-r", help="Runs after the warm-up.")] = 5,
-    format: Annotated[Literal["text", "json"], typer.Option()] = "text",
+    format: ReportFormatOption = "text",
 ) -> None:
     """Measure speed and memory, op by op, against the limits of this machine.
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from stapes.errors import OptionError, first_line
+from stapes.files import numbered_lines
 
 MODEL_HELP = "A name from `stapes models`, a model file, a Whisper folder or a hub repository."
 PRESET_NAMES = "F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M"
@@ -39,25 +40,36 @@ LookaheadOption = Annotated[
     int | None, typer.Option(help="The 80 ms frames that Nemotron hears ahead: 0, 1, 6 or 13.")
 ]
 SampleArgument = Annotated[str | None, typer.Argument(help="By default, a built-in sample.")]
+TranslateOption = Annotated[bool, typer.Option("--translate", help="Write English.")]
+WordTimesOption = Annotated[
+    bool,
+    typer.Option("--word-timestamps", "--audio-word-timestamps", help="Give each word's times."),
+]
+KeywordsOption = Annotated[
+    list[str] | None, typer.Option(help="Words and phrases to favour, separated by commas.")
+]
+KeywordsFileOption = Annotated[
+    Path | None,
+    typer.Option("--keywords-file", "--audio-keywords", help="The same, one on each line."),
+]
+DepthOption = Annotated[
+    int | None, typer.Option("--depth", "--audio-depth", help="Whistle's decoder layers, 2 to 8.")
+]
+VadOption = Annotated[
+    bool | None,
+    typer.Option("--vad/--no-vad", help="Hear only speech. The default, but for Nemotron."),
+]
+TrackOption = Annotated[int | None, typer.Option(help="Which audio track, counted from 0.")]
+QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Show no notes and no progress.")]
+ReportFormatOption = Annotated[Literal["text", "json"], typer.Option("--format")]
 
-MAX_LIST_BYTES = 256 << 20
+
+def read_lines(path: Path | None) -> list[str]:
+    return [line for _, line in numbered_lines(path)] if path else []
 
 
-def read_lines(path: Path) -> list[str]:
-    """The lines of a UTF-8 file that hold anything, without the space around them."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_LIST_BYTES + 1)
-        if len(data) > MAX_LIST_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_LIST_BYTES >> 20} MiB")
-        if b"\0" in data:
-            raise ValueError("it holds zero bytes, as UTF-16 and binary files do")
-        lines = data.decode("utf-8-sig").splitlines()
-    except (OSError, ValueError) as error:
-        raise OptionError(
-            f"Cannot read {path}: {first_line(error)}. Give UTF-8 text with one entry a line."
-        ) from error
-    return [entry for line in lines if (entry := line.strip())]
+def gather_keywords(lists: list[str] | None, file: Path | None) -> list[str]:
+    return [*(word for listed in lists or [] for word in listed.split(",")), *read_lines(file)]
 
 
 def printable(text: str) -> str:
@@ -67,3 +79,10 @@ def printable(text: str) -> str:
 
 def report(message: str) -> None:
     print(f"stapes: {printable(message)}", file=sys.stderr)
+
+
+class NoteHandler(logging.Handler):
+    """Notes may hold file names. They go to the standard error of the moment, above any bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)

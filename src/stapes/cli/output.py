@@ -14,7 +14,6 @@ from pathlib import Path
 from stapes.cli.common import printable
 from stapes.errors import OptionError, first_line
 from stapes.transcription.results import Transcript
-from stapes.transcription.subtitles import to_srt, to_vtt
 
 
 class Format(StrEnum):
@@ -32,7 +31,7 @@ class Timestamps(StrEnum):
     TOKEN = "token"
 
 
-SUBTITLES = {Format.SRT: to_srt, Format.VTT: to_vtt}
+SUBTITLES = (Format.SRT, Format.VTT)
 SUFFIXES = {".json": Format.JSON, ".jsonl": Format.JSON, ".srt": Format.SRT, ".vtt": Format.VTT}
 
 
@@ -43,28 +42,29 @@ class Renderer:
     labelled: bool  # whether text names its file
 
     @property
-    def is_bare_text(self) -> bool:
-        untimed = self.timestamps in (Timestamps.AUTO, Timestamps.NONE)
-        return self.format == Format.TEXT and untimed and not self.labelled
+    def is_running_text(self) -> bool:
+        return self.format == Format.TEXT and self.timestamps in (Timestamps.AUTO, Timestamps.NONE)
+
+    @property
+    def is_subtitles(self) -> bool:
+        return self.format in SUBTITLES
+
+    def label(self, name: str) -> str:
+        return f"{printable(name)}: " if self.labelled else ""
 
     def header(self, load_ms: float) -> str:
         return ""
 
     def failure(self, name: str, message: str) -> str:
-        return _json_line({"file": name, "error": message}) if self.format == Format.JSON else ""
+        return json_line({"file": name, "error": message}) if self.format == Format.JSON else ""
 
-    def result(self, name: str, transcript: Transcript) -> str:
-        if self.format in SUBTITLES:
-            return SUBTITLES[self.format](transcript.segments)
+    def result(self, name: str, transcript: Transcript, interrupted: bool = False) -> str:
         if self.format == Format.TEXT:
-            label = f"{printable(name)}: " if self.labelled else ""
             spans = _spans(transcript).get(self.timestamps, [])
             times = (f"[{start:8.2f} {end:8.2f}] {printable(text)}\n" for start, end, text in spans)
-            return f"{label}{transcript.text}\n{''.join(times)}"
-        record = {"file": name} | {key: transcript[key] for key in ("text", "language", "duration")}
-        record |= {key: [x.to_dict() for x in transcript[key]] for key in self._lists()}
-        speeds = {key: round(transcript[key], 1) for key in ("ttft_ms", "decode_tps")}
-        return _json_line(record | speeds)
+            return f"{self.label(name)}{transcript.text}\n{''.join(times)}"
+        record = {"file": name} | transcript.summary(self._lists())
+        return json_line(record | ({"interrupted": True} if interrupted else {}))
 
     def _lists(self) -> list[str]:
         finer = {Timestamps.WORD: ["words"], Timestamps.TOKEN: ["words", "tokens"]}
@@ -75,21 +75,20 @@ class BatchRenderer(Renderer):
     """The lines of transcribe.cpp's --batch-jsonl, which its drivers read."""
 
     def header(self, load_ms: float) -> str:
-        return _json_line({"type": "batch_header", "load_ms": round(load_ms, 1)})
+        return json_line({"type": "batch_header", "load_ms": round(load_ms, 1)})
 
     def failure(self, name: str, message: str) -> str:
-        return _json_line({"file": name, "text": "", "error": message})
+        return json_line({"file": name, "text": "", "error": message})
 
-    def result(self, name: str, transcript: Transcript) -> str:
+    def result(self, name: str, transcript: Transcript, interrupted: bool = False) -> str:
         record: dict[str, object] = {"file": name, "text": transcript.text}
+        record |= {"error": "Interrupted."} if interrupted else {}
         for key in self._lists() if self.timestamps != Timestamps.NONE else []:
             record[key] = [
                 {"t0_ms": round(1000 * start), "t1_ms": round(1000 * end), "text": text}
                 for start, end, text in _spans(transcript)[Timestamps(key[:-1])]
             ]
-        return _json_line(
-            record | {k: round(x, 1) for k, x in transcript.timings.to_dict().items()}
-        )
+        return json_line(record | {k: round(x, 1) for k, x in transcript.timings.to_dict().items()})
 
 
 def _spans(transcript: Transcript) -> dict[Timestamps, list[tuple[float, float, str]]]:
@@ -100,7 +99,7 @@ def _spans(transcript: Transcript) -> dict[Timestamps, list[tuple[float, float, 
     }
 
 
-def _json_line(record: dict[str, object]) -> str:
+def json_line(record: dict[str, object]) -> str:
     return json.dumps(record, ensure_ascii=False) + "\n"
 
 

@@ -6,6 +6,7 @@ import logging
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -16,12 +17,21 @@ import stapes
 from stapes.audio import SAMPLE_RATE
 from stapes.cli.common import (
     BeamOption,
+    DepthOption,
     FeedOption,
+    KeywordsFileOption,
+    KeywordsOption,
     LanguageOption,
     LookaheadOption,
     ModelOption,
     QuantOption,
+    QuietOption,
     ThreadsOption,
+    TrackOption,
+    TranslateOption,
+    VadOption,
+    WordTimesOption,
+    gather_keywords,
     read_lines,
     report,
 )
@@ -35,15 +45,18 @@ from stapes.cli.output import (
     check_output,
     writer,
 )
+from stapes.cli.printout import Printout
 from stapes.errors import AudioError, OptionError, require_count
 from stapes.models.catalogue import DEFAULT_MODEL
+from stapes.transcription.cues import CueLimits
+from stapes.transcription.results import Passage
 
 if TYPE_CHECKING:
     from stapes.audio.source import Audio
 
 MAX_FEED_MS = 600_000
 
-_PEER = "As in transcribe.cpp"
+_CUES, _PEER = "Subtitles", "As in transcribe.cpp"
 
 
 def transcribe(
@@ -53,7 +66,7 @@ def transcribe(
     model: ModelOption = DEFAULT_MODEL,
     quant: QuantOption = None,
     language: LanguageOption = None,
-    translate: Annotated[bool, typer.Option("--translate", help="Write English.")] = False,
+    translate: TranslateOption = False,
     beam_size: BeamOption = None,
     segment_timestamps: Annotated[
         bool,
@@ -61,23 +74,12 @@ def transcribe(
             "--segment-timestamps", help="Split even short recordings into timed phrases."
         ),
     ] = False,
-    word_timestamps: Annotated[
-        bool,
-        typer.Option(
-            "--word-timestamps", "--audio-word-timestamps", help="Give each word's times."
-        ),
-    ] = False,
-    keywords: Annotated[
-        list[str] | None, typer.Option(help="Words and phrases to favour, separated by commas.")
-    ] = None,
-    keywords_file: Annotated[
-        Path | None,
-        typer.Option("--keywords-file", "--audio-keywords", help="The same, one on each line."),
-    ] = None,
-    depth: Annotated[
-        int | None,
-        typer.Option("--depth", "--audio-depth", help="Whistle's decoder layers, 2 to 8."),
-    ] = None,
+    word_timestamps: WordTimesOption = False,
+    keywords: KeywordsOption = None,
+    keywords_file: KeywordsFileOption = None,
+    depth: DepthOption = None,
+    vad: VadOption = None,
+    track: TrackOption = None,
     stream_chunk_ms: FeedOption = None,
     stream_att_right: LookaheadOption = None,
     format: Annotated[
@@ -88,7 +90,10 @@ def transcribe(
     ] = None,
     threads: ThreadsOption = None,
     backend: Annotated[str, typer.Option(help="auto, cpu, or reference (NumPy).")] = "auto",
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no notes.")] = False,
+    quiet: QuietOption = False,
+    max_line_chars: Annotated[int, typer.Option(rich_help_panel=_CUES)] = CueLimits.characters,
+    max_lines: Annotated[int, typer.Option(rich_help_panel=_CUES)] = CueLimits.lines,
+    max_cue_seconds: Annotated[float, typer.Option(rich_help_panel=_CUES)] = CueLimits.seconds,
     needle_audio: Annotated[
         list[str] | None,
         typer.Option("--audio", help="A recording, as in Cactus's engine. Prints JSON by default."),
@@ -107,81 +112,105 @@ def transcribe(
     kv_type: Annotated[Literal["auto", "f32", "f16"], typer.Option(hidden=True)] = "auto",
 ) -> None:
     """Turn recordings into text. A bad one does not stop the others, but the status is then 1."""
-    names = [*(audio or []), *(needle_audio or []), *(read_lines(batch) if batch else [])]
+    names = [*(audio or []), *(needle_audio or []), *read_lines(batch)]
     if not names and not batch:
         raise OptionError("There is nothing to transcribe. Name a recording, or see --help.")
     if quiet:
         logging.getLogger("stapes").setLevel(logging.WARNING)
     if word_timestamps and timestamps != Timestamps.TOKEN:
         timestamps = Timestamps.WORD
-    if stream_chunk_ms:
-        require_count("--stream-chunk-ms", stream_chunk_ms, MAX_FEED_MS)
-        if translate or beam_size not in (None, 1):
-            raise OptionError("A stream offers neither --translate nor --beam-size. Leave it out.")
-    favoured = [word for listed in keywords or [] for word in listed.split(",")]
-    favoured += read_lines(keywords_file) if keywords_file else []
+    searches = beam_size not in (None, 1)
+    check_streaming(stream_chunk_ms, translate=translate, beam_size=searches, vad=vad)
+    favoured = gather_keywords(keywords, keywords_file)
+    limits = CueLimits(max_line_chars, max_lines, max_cue_seconds)
     usual = Format.JSON if needle_audio else Format.TEXT
     format = format or SUFFIXES.get(output.suffix.lower() if output else "", usual)
+    format = Format.JSON if batch_jsonl else format
     if format in SUBTITLES and len(names) > 1:
         raise OptionError(f"One {format} file holds one recording. Run stapes once for each.")
     if output:
         check_output(output, [*names, model, str(batch), str(keywords_file)])
     labelled = len(names) > 1 or batch is not None
     show = (BatchRenderer if batch_jsonl else Renderer)(format, timestamps, labelled)
-    as_it_comes = bool(stream_chunk_ms) and show.is_bare_text and not batch_jsonl
 
     began = perf_counter()
     loaded = stapes.load(model, quant, backend, threads, depth)
     header = show.header(1000 * (perf_counter() - began))
 
-    def run(source: Audio, write: Callable[[str], None]) -> stapes.Transcript:
+    def run(source: Audio, printout: Printout) -> stapes.Transcript:
         if stream_chunk_ms:
             stream = loaded.stream(stream_att_right, language, favoured)
-            return _feed(stream, source, stream_chunk_ms, write if as_it_comes else None)
+            return feed(stream, source, stream_chunk_ms, track, printout.add)
         return loaded.transcribe(
             source,
             language,
             favoured,
-            word_timestamps=timestamps in (Timestamps.WORD, Timestamps.TOKEN),
+            word_timestamps=timestamps in (Timestamps.WORD, Timestamps.TOKEN) or show.is_subtitles,
             beam_size=beam_size,
+            vad=vad,
             translate=translate,
-            segment_timestamps=segment_timestamps
-            or timestamps == Timestamps.SEGMENT
-            or format in SUBTITLES,
+            segment_timestamps=segment_timestamps or timestamps == Timestamps.SEGMENT,
             att_context_right=stream_att_right,
+            track=track,
+            progress=printout.add,
         )
 
     failed = False
     with writer(output) as write:
-        for name in names:
-            try:
-                transcript = run(sys.stdin.buffer if name == "-" else name, write)
-                text = "\n" if as_it_comes else show.result(name, transcript)
-            except AudioError as error:
-                report(str(error))
-                failed, text = True, show.failure(name, str(error))
-                if not text:
-                    continue
+
+        def after_header(text: str) -> None:
+            nonlocal header
             write(header + text)
             header = ""
+
+        tty = not output and sys.stdout.isatty()
+        for name in names:
+            printout = Printout(name, show, limits, after_header, tty)
+            try:
+                transcript = run(sys.stdin.buffer if name == "-" else name, printout)
+            except AudioError as error:
+                if format != Format.JSON:
+                    printout.break_off()
+                printout.close()
+                report(str(error))
+                failed = True
+                if line := show.failure(name, str(error)):
+                    after_header(line)
+            except BaseException:
+                printout.break_off()
+                raise
+            else:
+                printout.finish(transcript)
         if header:
             write(header)
     if failed:
         raise typer.Exit(1)
 
 
-def _feed(
-    stream: stapes.Stream, audio: Audio, feed_ms: int, show: Callable[[str], None] | None
-) -> stapes.Transcript:
-    from stapes.audio.source import Tape, read_blocks
+def check_streaming(feed_ms: int | None, **not_offered: object) -> None:
+    if feed_ms:
+        require_count("--stream-chunk-ms", feed_ms, MAX_FEED_MS)
+        for name in filter(not_offered.get, not_offered):
+            raise OptionError(f"A stream does not offer --{name.replace('_', '-')}. Leave it out.")
 
-    shown = 0
-    with closing(read_blocks(audio)) as blocks:
-        for samples, _ in Tape(blocks).pieces(feed_ms * SAMPLE_RATE // 1000):
-            if (text := stream.feed(samples).text) and show:
-                show(text)
-                shown += len(text)
-    transcript = stream.finish()
-    if show:
-        show(transcript.text[shown:])
-    return transcript
+
+def feed(
+    stream: stapes.Stream,
+    audio: Audio,
+    feed_ms: int,
+    track: int | None = None,
+    progress: Callable[[Passage], object] = lambda _: None,
+) -> stapes.Transcript:
+    """Play a recording into a stream. `progress` gets its text at once, and its words last."""
+    from stapes.audio.source import About, Tape, read_blocks
+
+    about, shown = About(), 0
+    with closing(read_blocks(audio, about, track)) as blocks:
+        tape = Tape(blocks)
+        for samples, _ in tape.pieces(feed_ms * SAMPLE_RATE // 1000):
+            text = stream.feed(samples).text
+            progress(Passage(text, "", [], [], [], tape.position / SAMPLE_RATE))
+            shown += len(text)
+    result = replace(stream.finish(), warnings=about.warnings)
+    progress(Passage(result.text[shown:], "", [], result.words, [], result.duration))
+    return result

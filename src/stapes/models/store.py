@@ -54,6 +54,16 @@ def cached_cact(repository: str) -> Path:
     return cache_folder() / f"{repository.replace('/', '--')}.cact"
 
 
+def cached_names(quant: str | None) -> list[str]:
+    """The named models that would run without a download."""
+    return [
+        name
+        for name, entry in CATALOGUE.items()
+        if os.path.exists(cached_path(entry.repository, find_preset(quant)))
+        or (quant is None and os.path.exists(cached_cact(entry.repository)))
+    ]
+
+
 def find_source(name: ModelName) -> str | Path:
     """A hub repository, as a string, or the path of an existing file or folder."""
     if not isinstance(name, str | os.PathLike):

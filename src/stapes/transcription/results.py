@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -98,3 +99,10 @@ class Transcript(_Record):
 
     def __str__(self) -> str:
         return self.text
+
+    def summary(self, lists: Iterable[str] = ("segments",)) -> dict[str, Any]:
+        """The fields of `--format json`, with these lists."""
+        record = {key: self[key] for key in ("text", "language", "duration")}
+        record |= {key: [x.to_dict() for x in self[key]] for key in lists}
+        record |= {key: round(self[key], 1) for key in ("ttft_ms", "decode_tps")}
+        return record | ({"warnings": self.warnings} if self.warnings else {})

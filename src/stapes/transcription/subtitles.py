@@ -10,13 +10,14 @@ from stapes.transcription.results import Segment
 
 _WORD_JOINER = "\u2060"
 
+VTT_HEADER = "WEBVTT\n\n"
 
-def to_srt(segments: Iterable[Segment]) -> str:
+
+def to_srt(segments: Iterable[Segment], first: int = 1) -> str:
     # SubRip has no escapes. An invisible character keeps players from seeing a tag or a time line.
     return "".join(
-        f"{number}\n{_span(segment, ',')}\n"
-        f"{re.sub(_SRT_MARKUP, _WORD_JOINER, _one_line(segment))}\n\n"
-        for number, segment in enumerate(segments, 1)
+        f"{number}\n{_span(segment, ',')}\n{re.sub(_SRT_MARKUP, _WORD_JOINER, _lines(segment))}\n\n"
+        for number, segment in enumerate(segments, first)
     )
 
 
@@ -24,12 +25,13 @@ _SRT_MARKUP = re.compile(r"(?<=[<{\\])|(?<=--)(?=>)")
 
 
 def to_vtt(segments: Iterable[Segment]) -> str:
-    cues = (f"{_span(s, '.')}\n{html.escape(_one_line(s), quote=False)}\n\n" for s in segments)
-    return "WEBVTT\n\n" + "".join(cues)
+    cues = (f"{_span(s, '.')}\n{html.escape(_lines(s), quote=False)}\n\n" for s in segments)
+    return VTT_HEADER + "".join(cues)
 
 
-def _one_line(segment: Segment) -> str:
-    return " ".join(segment.text.split())
+def _lines(segment: Segment) -> str:
+    """A blank line would end the cue."""
+    return "\n".join(" ".join(line.split()) for line in segment.text.splitlines() if line.strip())
 
 
 def _span(segment: Segment, decimal_mark: str) -> str:

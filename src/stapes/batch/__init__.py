@@ -1,0 +1,1 @@
+"""Many recordings at once: finding them, spreading the work, and keeping the results."""

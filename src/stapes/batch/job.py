@@ -1,0 +1,60 @@
+"""What is done to each recording of a batch, wherever it runs."""
+
+from __future__ import annotations
+
+import json
+import logging
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+from stapes.api import Model, TranscribeOptions, load
+from stapes.batch.clips import Clip
+from stapes.errors import AudioError, OptionError
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    quant: str | None = None
+    depth: int | None = None
+    options: TranscribeOptions = field(default_factory=TranscribeOptions)
+
+    @cached_property
+    def settings(self) -> str:
+        """A digest of all that was asked for. An option left at its default does not enter it."""
+        asked = {"model": self.model, "quant": self.quant, "depth": self.depth, **self.options}
+        chosen = {key: value for key, value in asked.items() if value is not None}
+        return sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
+
+    def load(self, threads: int | None) -> Model:
+        return load(self.model, self.quant, threads=threads, depth=self.depth)
+
+    def check(self) -> None:
+        """Download the model once, and refuse bad options before they fail on every file."""
+        self.load(None).transcribe([], **(self.options | {"track": None}))
+
+    def record(self, clip: Clip, **fields: object) -> Record:
+        names = {"file": clip.file} if clip.id is None else {"file": clip.file, "id": clip.id}
+        return {**names, **fields, "settings": self.settings}
+
+
+class Worker:
+    """Holds one model."""
+
+    def __init__(self, job: Job, threads: int) -> None:
+        logging.getLogger("stapes").setLevel(logging.ERROR)  # warnings travel in the records
+        self._job, self._model = job, job.load(threads)
+
+    def __call__(self, clip: Clip) -> Record:
+        options = self._job.options.copy()
+        options["language"] = options.get("language") or clip.language
+        try:
+            transcript = self._model.transcribe(clip.audio(), **options)
+        except (AudioError, OptionError) as error:
+            return self._job.record(clip, error=str(error))
+        lists = ["segments", "words"] if options.get("word_timestamps") else ["segments"]
+        return self._job.record(clip, **transcript.summary(lists))

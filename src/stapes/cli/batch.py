@@ -1,0 +1,140 @@
+"""`stapes batch`."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stapes.cli.common import (
+    BeamOption,
+    DepthOption,
+    KeywordsFileOption,
+    KeywordsOption,
+    LanguageOption,
+    ModelOption,
+    QuantOption,
+    QuietOption,
+    TrackOption,
+    TranslateOption,
+    VadOption,
+    WordTimesOption,
+    gather_keywords,
+    report,
+)
+from stapes.cli.output import check_output, explained_writing
+from stapes.cli.progress import Bar
+from stapes.errors import require_count
+from stapes.models.catalogue import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from stapes.batch.clips import Clip
+    from stapes.batch.job import Job, Record
+
+log = logging.getLogger("stapes")
+
+MAX_WORKERS = 10_000
+_MOST_DEFAULT_WORKERS = 16  # each holds a model, so further CPUs become threads
+
+
+def batch(
+    inputs: Annotated[list[str], typer.Argument(help="Folders, globs, files or JSONL manifests.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The JSONL file of results. Run again to resume it."),
+    ] = None,
+    model: ModelOption = DEFAULT_MODEL,
+    quant: QuantOption = None,
+    language: LanguageOption = None,
+    translate: TranslateOption = False,
+    beam_size: BeamOption = None,
+    word_timestamps: WordTimesOption = False,
+    keywords: KeywordsOption = None,
+    keywords_file: KeywordsFileOption = None,
+    depth: DepthOption = None,
+    vad: VadOption = None,
+    track: TrackOption = None,
+    retry_errors: Annotated[
+        bool, typer.Option("--retry-errors", help="Try again the files that failed before.")
+    ] = False,
+    workers: Annotated[int | None, typer.Option(help="By default enough for all CPUs.")] = None,
+    threads: Annotated[int | None, typer.Option(help="For each worker.")] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or on `local`.")
+    ] = None,
+    quiet: QuietOption = False,
+) -> None:
+    """Transcribe many recordings on all cores, a JSON line each. The status is 1 if any failed."""
+    from stapes.api import TranscribeOptions
+    from stapes.audio.source import MAX_TRACK
+    from stapes.batch.clips import find_clips
+    from stapes.batch.job import Job
+    from stapes.batch.journal import open_journal
+    from stapes.engine.cpu import MAX_THREADS
+
+    if quiet:
+        log.setLevel(logging.WARNING)
+    require_count("--workers", 1 if workers is None else workers, MAX_WORKERS)
+    require_count("--threads", 1 if threads is None else threads, MAX_THREADS)
+    require_count("--track", track or 0, MAX_TRACK, least=0)
+    options = TranscribeOptions(language=language, beam_size=beam_size, vad=vad, track=track)
+    options["keywords"] = gather_keywords(keywords, keywords_file) or None
+    options |= {"translate": translate, "word_timestamps": word_timestamps}
+    job = Job(os.path.abspath(model) if os.path.exists(model) else model, quant, depth, options)
+    if output:
+        check_output(output, [*inputs, model, str(keywords_file)])
+    clips = find_clips(inputs)
+    job.check()
+
+    with explained_writing(output), ExitStack() as stack:
+        journal = stack.enter_context(open_journal(output, job.settings)) if output else None
+        if journal and retry_errors:
+            journal.forget_failures(clips)
+        left = [clip for clip in clips if not journal or clip not in journal]
+        failed, done = sum(map(journal.failed, clips)) if journal else 0, len(clips) - len(left)
+        bar = stack.enter_context(closing(Bar(f"{len(clips)} recordings")))
+        bar.update(done, len(clips))
+        for record in stack.enter_context(closing(_records(job, left, ray, workers, threads))):
+            if journal:
+                journal.add(record)
+            notes = [record["error"]] if "error" in record else record.get("warnings", [])
+            if notes or not journal:
+                with bar.aside():
+                    for note in notes:
+                        report(note)
+                    if not journal:
+                        print(json.dumps(record, ensure_ascii=False), flush=True)
+            done, failed = done + 1, failed + ("error" in record)
+            bar.update(done, len(clips))
+    earlier = len(clips) - len(left)
+    log.info("%d recordings: %d from an earlier run, %d failed.", len(clips), earlier, failed)
+    if failed:
+        raise typer.Exit(1)
+
+
+def _records(
+    job: Job, clips: Sequence[Clip], ray: str | None, workers: int | None, threads: int | None
+) -> Generator[Record, None, None]:
+    from stapes.batch.cluster import run_on_ray
+    from stapes.batch.processes import run_in_processes
+    from stapes.engine.native import usable_cpus
+
+    if not clips:
+        return
+    if ray and ray != "local":
+        yield from run_on_ray(job, clips, ray, workers, threads or 1)
+        return
+    cpus = usable_cpus()
+    each = threads or -(-cpus // _MOST_DEFAULT_WORKERS)
+    workers = min(workers or max(cpus // each, 1), len(clips))
+    threads = threads or min(max(cpus // workers, 1), _MOST_DEFAULT_WORKERS)
+    if ray:
+        yield from run_on_ray(job, clips, ray, workers, threads)
+    else:
+        yield from run_in_processes(job, clips, workers, threads)

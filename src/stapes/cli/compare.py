@@ -1,0 +1,75 @@
+"""`stapes compare`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from stapes.cli.common import (
+    MODEL_HELP,
+    QuantOption,
+    ReportFormatOption,
+    ThreadsOption,
+    printable,
+)
+from stapes.cli.output import json_line
+from stapes.errors import AudioError, OptionError
+from stapes.models.catalogue import DEFAULT_MODEL
+
+MAX_SECONDS = 3600  # the other engines take all of the samples at once
+
+
+def compare(
+    audio: Annotated[str, typer.Argument(help="An audio or video file, or - for standard input.")],
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", "-m", help=f"{MODEL_HELP} By default, all that are cached."),
+    ] = None,
+    engines: Annotated[
+        list[str] | None,
+        typer.Option("--engine", help="stapes, faster-whisper, transcribe.cpp or moonshine."),
+    ] = None,
+    quant: QuantOption = None,
+    language: Annotated[str | None, typer.Option("--language", "-l", help="A code.")] = None,
+    threads: ThreadsOption = None,
+    format: ReportFormatOption = "text",
+) -> None:
+    """Run one recording through our models and the other engines that are installed."""
+    from stapes.audio import SAMPLE_RATE
+    from stapes.audio.source import Tape, read_blocks
+    from stapes.engine.executor import create_executor
+    from stapes.evaluate.compare import ENGINES, Entrant, run_apart
+    from stapes.models.store import cached_names
+
+    if unknown := sorted(set(engines or []) - set(ENGINES)):
+        raise OptionError(f"There is no engine {unknown[0]!r}. Choose among {', '.join(ENGINES)}.")
+    blocks = read_blocks(sys.stdin.buffer if audio == "-" else audio)
+    if len(samples := Tape(blocks).peek(MAX_SECONDS * SAMPLE_RATE + 1)) > MAX_SECONDS * SAMPLE_RATE:
+        raise AudioError(f"{audio} is over the limit of {MAX_SECONDS} s. Compare on a part of it.")
+    threads, models = create_executor("cpu", threads).threads, models or cached_names(quant)
+    models = models or [DEFAULT_MODEL]
+    whispers = [name for name in models if name.startswith("whisper-")] or [DEFAULT_MODEL]
+    offered = {"faster-whisper": whispers, "moonshine": [language or "en"]}
+
+    row = "{:<16}{:<18}{:>10}{:>18}{:>10}{:>12}".format
+    if format == "text":
+        print(row("Engine", "Model", "Size (MB)", "First token (ms)", "Tokens/s", "Total (ms)"))
+    any_ran = False
+    for engine in engines or ENGINES:
+        for model in offered.get(engine, models):
+            result = run_apart(Entrant(engine, model, quant, threads), samples, language)
+            any_ran |= not result.unavailable
+            if format == "json":
+                print(json_line({"engine": engine, "model": model} | asdict(result)), end="")
+            elif result.unavailable:
+                print(f"{engine:<16}{printable(model):<17} {printable(result.unavailable)}")
+            else:
+                figures = result.size_mb, result.ttft_ms, result.decode_tps, result.total_ms
+                cells = ("-" if x is None else f"{x:.0f}" for x in figures)
+                print(f"{row(engine, printable(model), *cells)}\n    {printable(result.text)}")
+            sys.stdout.flush()
+    if not any_ran:
+        raise typer.Exit(1)

@@ -1,0 +1,137 @@
+"""`stapes eval`."""
+
+from __future__ import annotations
+
+import json
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import stapes
+from stapes.cli.common import (
+    BeamOption,
+    DepthOption,
+    FeedOption,
+    KeywordsFileOption,
+    KeywordsOption,
+    LanguageOption,
+    LookaheadOption,
+    ModelOption,
+    QuantOption,
+    ReportFormatOption,
+    ThreadsOption,
+    VadOption,
+    gather_keywords,
+    printable,
+    report,
+)
+from stapes.cli.output import check_output, json_line, writer
+from stapes.cli.progress import Bar
+from stapes.cli.transcribe import check_streaming, feed
+from stapes.errors import require_extra
+from stapes.models.catalogue import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from stapes.audio.source import Audio
+
+_MOST_SHOWN_CHARACTERS = 300
+
+
+def evaluate(
+    manifest: Annotated[Path, typer.Argument(help="A JSONL manifest or a LibriSpeech folder.")],
+    model: ModelOption = DEFAULT_MODEL,
+    quant: QuantOption = None,
+    language: LanguageOption = None,
+    beam_size: BeamOption = None,
+    keywords: KeywordsOption = None,
+    keywords_file: KeywordsFileOption = None,
+    depth: DepthOption = None,
+    vad: VadOption = None,
+    stream_chunk_ms: FeedOption = None,
+    stream_att_right: LookaheadOption = None,
+    threads: ThreadsOption = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="This many, evenly spread.")] = None,
+    worst: Annotated[int, typer.Option(min=0, help="How many of the worst to show.")] = 5,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the hypotheses to this file.")
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(help="Another run's hypotheses. Fail if this run is worse.")
+    ] = None,
+    margin: Annotated[float, typer.Option(min=0, help="The points by which it may be.")] = 0.5,
+    format: ReportFormatOption = "text",
+) -> None:
+    """Measure word error rate and latency. The status is 1 if a recording or the gate fails."""
+    from stapes.evaluate.accuracy import gate, measure, read_hypotheses, read_set, summarize
+
+    require_extra("eval", "jiwer", "whisper_normalizer")
+    check_streaming(stream_chunk_ms, beam_size=beam_size not in (None, 1), vad=vad)
+    clips, favoured = read_set(manifest, limit), gather_keywords(keywords, keywords_file)
+    other = read_hypotheses(against, clips) if against else None
+    if output:
+        inputs = map(str, (manifest, manifest / "manifest.jsonl", model, against, keywords_file))
+        check_output(output, [*inputs, *(clip.file for clip in clips)])
+    began, loaded = perf_counter(), stapes.load(model, quant, threads=threads, depth=depth)
+    header = {"type": "batch_header", "load_ms": round(1000 * (perf_counter() - began), 1)}
+
+    def run(spoken: str | None, audio: Audio) -> stapes.Transcript:
+        if stream_chunk_ms:
+            stream = loaded.stream(stream_att_right, language or spoken, favoured)
+            return feed(stream, audio, stream_chunk_ms)
+        return loaded.transcribe(
+            audio,
+            language or spoken,
+            favoured,
+            beam_size=beam_size,
+            vad=vad,
+            att_context_right=stream_att_right,
+        )
+
+    run(None, [])  # refuses bad options once, and not for each recording
+    outcomes = []
+    with writer(output) as write, closing(Bar(manifest.name)) as bar:
+        for done, clip in enumerate(clips):
+            bar.update(done, len(clips))
+            outcomes.append(outcome := measure(clip, partial(run, clip.language)))
+            if outcome.error:
+                with bar.aside():
+                    report(outcome.error)
+            if output:
+                write(json_line(header) * (not done) + json_line(outcome.hypothesis()))
+    summary = summarize(outcomes, worst)
+    if other is not None:
+        summary["against"] = gate(outcomes, other, margin)
+    print(json.dumps(summary, ensure_ascii=False) if format == "json" else _as_text(summary))
+    if summary["failed"] or (other is not None and not summary["against"]["passed"]):
+        raise typer.Exit(1)
+
+
+def _as_text(summary: dict[str, Any]) -> str:
+    row = "{:<9}{:>11}{:>8}{:>9}{:>18}{:>13}{:>9}{:>10}".format
+    counts = ("substitutions", "deletions", "insertions")
+    titles = ("WER", "95% interval", "Substituted", "Deleted", "Inserted")
+    lines = [row("Language", "Utterances", "Words", *titles)]
+    rows = summary["languages"] | ({"all": summary} if len(summary["languages"]) > 1 else {})
+    for name, x in rows.items():
+        rates = _percent(x["wer"]), " to ".join(map(_percent, x["interval"] or [None]))
+        lines.append(row(printable(name), x["utterances"], x["words"], *rates, *map(x.get, counts)))
+    latency = ", ".join(f"{name} {ms:.0f}" for name, ms in summary["latency_ms"].items())
+    speed = f"{summary['audio_seconds']:.0f} s of audio at {summary['times_real_time']:.1f}x"
+    lines += ["", f"Latency (ms): {latency}", f"{speed} real time; {summary['failed']} failed"]
+    for x in summary["worst"]:
+        lines += ["", f"{printable(x['id'])} (errors: {x['errors']})"]
+        for label, key in (("said: ", "ref_text"), ("heard:", "hyp_text")):
+            lines.append(f"  {label} {printable(x[key][:_MOST_SHOWN_CHARACTERS])}")
+    if other := summary.get("against"):
+        verdict = "passes" if other["passed"] else "FAILS"
+        figures = f"{_percent(summary['wer'])} against {_percent(other['wer'])}"
+        lines += ["", f"The gate {verdict}: {figures}, with a margin of {other['margin']} points."]
+    return "\n".join(lines)
+
+
+def _percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.2f}%"

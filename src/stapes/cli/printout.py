@@ -1,0 +1,70 @@
+"""Writes one recording's result while it is being transcribed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from stapes.audio import SAMPLE_RATE
+from stapes.cli.output import Format, Renderer
+from stapes.cli.progress import Bar
+from stapes.transcription.cues import CueLimits, Cues
+from stapes.transcription.results import Passage, Segment, Transcript
+from stapes.transcription.stopwatch import Stopwatch
+from stapes.transcription.subtitles import VTT_HEADER, to_srt, to_vtt
+
+_LEAST_SECONDS_FOR_A_BAR = 30
+
+
+class Printout:
+    """Plain text and subtitles go out passage by passage. The other formats need the whole."""
+
+    def __init__(
+        self, name: str, show: Renderer, limits: CueLimits, write: Callable[[str], None], tty: bool
+    ) -> None:
+        self._name, self._show, self._write, self._tty = name, show, write, tty
+        self._bar, self._cues, self._passages = Bar(name), Cues(limits), list[Passage]()
+        self._cues_written, self._begun, self._line_open = 0, False, False
+
+    def add(self, passage: Passage) -> None:
+        self._passages.append(passage)
+        is_long = (passage.duration or passage.position) > _LEAST_SECONDS_FOR_A_BAR
+        if is_long and not (self._tty and self._line_open):
+            self._bar.update(passage.position, passage.duration)
+        if self._show.is_running_text and passage.text:
+            self._running_text(passage.text)
+        elif self._show.is_subtitles and (cues := self._cues.add(passage.text, passage.words)):
+            with self._bar.aside():
+                self._subtitles(cues)
+
+    def finish(self, transcript: Transcript, interrupted: bool = False) -> None:
+        self.close()
+        if self._show.is_subtitles:
+            self._subtitles(self._cues.finish(transcript.duration))
+        elif not self._begun:
+            self._write(self._show.result(self._name, transcript, interrupted))
+        elif self._line_open:
+            self._write("\n")
+
+    def break_off(self) -> None:
+        """Keep what was finished."""
+        self.close()
+        if any(passage.text for passage in self._passages):
+            samples = round(SAMPLE_RATE * self._passages[-1].position)
+            self.finish(Stopwatch().transcript(self._passages, samples), interrupted=True)
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _running_text(self, text: str) -> None:
+        label = "" if self._begun else self._show.label(self._name)
+        with self._bar.aside() as has_bar:
+            text = label + (text if self._line_open else text.lstrip())
+            self._begun, self._line_open = True, not (has_bar and self._tty)
+            self._write(text if self._line_open else text + "\n")
+
+    def _subtitles(self, cues: list[Segment]) -> None:
+        before, self._cues_written = self._cues_written, self._cues_written + len(cues)
+        if self._show.format == Format.SRT:
+            self._write(to_srt(cues, before + 1))
+        else:
+            self._write(to_vtt(cues).removeprefix(VTT_HEADER if before else ""))
