@@ -18,7 +18,6 @@ from stapes.errors import EngineError, first_line, require_extra
 
 # Results come back a block at a time, so a block is small. Each costs Ray some milliseconds.
 _LEAST_BLOCKS, _MOST_CLIPS_IN_A_BLOCK = 1000, 16
-_MOST_RETRIES = 5
 _OBJECT_STORE_BYTES = 256 << 20  # only names and text pass through it
 
 
@@ -63,7 +62,6 @@ def run_on_ray(
             fn_constructor_args=(job, threads),
             compute=data.ActorPoolStrategy(size=workers),
             num_cpus=threads,
-            max_task_retries=_MOST_RETRIES,
         )
         try:
             for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
