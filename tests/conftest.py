@@ -66,13 +66,22 @@ def model(model_file):
     return stapes.load(model_file)
 
 
-@pytest.fixture(scope="session")
-def tiny():
-    """whisper-tiny, with its published weights."""
+def published(name):
     try:
-        return stapes.load("whisper-tiny")
+        return stapes.load(name)
     except stapes.HubError as error:
         needs.missing(str(error))
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    return published("whisper-tiny")
+
+
+@pytest.fixture(scope="session")
+def base():
+    needs.shared()  # it is run only on those recordings, so spare the download
+    return published("whisper-base")
 
 
 @pytest.fixture(scope="session")

@@ -1,17 +1,13 @@
 """The command line."""
 
-import io
 import json
 import os
 import signal
 import sys
 
-import av
 import pytest
 
-from stapes import Segment
 from stapes.formats.gguf import GgufFile
-from stapes.transcription.subtitles import to_srt, to_vtt
 from support import needs
 from support.command import finish, start
 from support.text import words
@@ -52,7 +48,9 @@ def test_one_bad_input_does_not_stop_the_others(run, model):
 
 def test_the_output_s_suffix_chooses_its_format(run, model, tmp_path):
     assert run(SAMPLE, "-m", model.path, "-o", tmp_path / "a.VTT") == (0, "", "")
-    assert (tmp_path / "a.VTT").read_text("utf-8") == to_vtt(model.transcribe(SAMPLE).segments)
+    written = (tmp_path / "a.VTT").read_text("utf-8")
+    assert written.startswith("WEBVTT\n\n00:00:0")
+    assert written == run(SAMPLE, "-m", model.path, "--format", "vtt")[1]
 
 
 @pytest.mark.parametrize(
@@ -125,22 +123,3 @@ def test_bench_accounts_for_the_work(run, model):
     (cross,) = (op for op in report["ops"] if (op["stage"], op["op"]) == ("cross", "linear"))
     assert cross["gmacs"] * 1e6 * cross["ms"] / cross["calls"] == pytest.approx(50 * 256 * 256)
     assert "attend int8" in run("bench", "-m", model.path, "-r", 1)[1]
-
-
-SEGMENTS = [Segment(0.5, 59.9996, "a <i>b</i> &amp;\n\n{\\an8} --> c"), Segment(3661.25, 3662, "é")]
-
-
-def test_subtitles_have_their_standard_form():
-    assert to_srt(SEGMENTS[1:]) == "1\n01:01:01,250 --> 01:01:02,000\né\n\n"
-    assert to_vtt(SEGMENTS[:1]) == (
-        "WEBVTT\n\n00:00:00.500 --> 00:01:00.000\n"
-        "a &lt;i&gt;b&lt;/i&gt; &amp;amp; {\\an8} --&gt; c\n\n"
-    )
-
-
-@pytest.mark.parametrize(("write", "name"), [(to_srt, "srt"), (to_vtt, "webvtt")])
-def test_ffmpeg_reads_subtitle_text_as_text(write, name):
-    with av.open(io.BytesIO(write(SEGMENTS).encode()), format=name) as container:
-        cues = [cue for packet in container.demux() if packet.size for cue in packet.decode()]
-    assert len(cues) == 2
-    assert b"a <i>b</i> &amp;" in cues[0].ass.replace("\u2060".encode(), b"")

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stapes.engine.ops import ACTIVATIONS, Filters, History, Linear, Norm
+from stapes.engine.ops import ACTIVATIONS, Filters, History, Linear, Memories, Norm
 from stapes.engine.reference import ReferenceExecutor
 from stapes.engine.storage import DType, Stored
 from stapes.formats.quantize import quantize
@@ -225,6 +225,28 @@ def test_power_spectrum(executor, case):
         return ops.power_spectrum(hops, executor.constant(normal(window)), roots)
 
     assert relative_error(*both(executor, build, normal(21, hop))) < 1e-6
+
+
+@each("dtype", [DType.F32, DType.Q8_0])
+def test_rows_that_attend_to_different_memories_get_what_they_would_alone(executor, dtype):
+    queries, keys = np.split(normal(9, 96), [1, 6]), [normal(n, 48) for n in (7, 150, 33)]
+
+    def together(ops, _, q, ends, *keys):
+        return ops.attend(q, Memories(tuple(ops.memorize(k, k, 2, dtype) for k in keys), ends))
+
+    def alone(ops, _, q, k):
+        return ops.attend(q, ops.memorize(k, k, 2, dtype))
+
+    got = run(executor, together, normal(9, 96), np.array([[1, 6, 9]], np.int32), *keys)[0]
+    expected = [run(executor, alone, *pair)[0] for pair in zip(queries, keys, strict=True)]
+    assert np.array_equal(got, np.vstack(expected))
+
+
+def test_an_lstm_over_rows_leaves_its_state(executor):
+    def build(ops, executor, gates, state):
+        return ops.lstm_rows(gates, executor.matrix(Stored.of(normal(4 * 37, 37) / 6)), state)
+
+    all_close(executor, build, normal(11, 4 * 37), normal(2, 37), atol=1e-5)
 
 
 def test_attention_to_a_history_of_shared_cells(executor):

@@ -111,7 +111,7 @@ def evaluate(
 
 
 def _as_text(summary: dict[str, Any]) -> str:
-    row = "{:<9}{:>11}{:>8}{:>9}{:>18}{:>13}{:>9}{:>10}".format
+    row = "{:<9}{:>11}{:>8}{:>9}{:>20}{:>13}{:>9}{:>10}".format
     counts = ("substitutions", "deletions", "insertions")
     titles = ("WER", "95% interval", "Substituted", "Deleted", "Inserted")
     lines = [row("Language", "Utterances", "Words", *titles)]

@@ -1,9 +1,7 @@
 """Decoding recordings, and refusing what is not one."""
 
 import io
-import wave
 
-import av
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,28 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stapes import AudioError
 from stapes.audio.source import Tape, read_all, read_blocks
 from support import needs
-
-
-def tone(rate, seconds=2.5):
-    return 0.5 * np.sin(2 * np.pi * 440 * np.arange(round(rate * seconds)) / rate)
-
-
-def wav(samples, rate=16000, channels=1):
-    data = io.BytesIO()
-    with wave.open(data, "wb") as file:
-        file.setparams((channels, 2, rate, 0, "NONE", ""))
-        file.writeframes(np.rint(samples * 32768).astype("<i2").repeat(channels).tobytes())
-    return data.getvalue()
-
-
-def encoded(container_format, codec, rate):
-    data = io.BytesIO()
-    with av.open(data, "w", container_format) as container:
-        stream = container.add_stream(codec, rate, layout="mono")
-        frame = av.AudioFrame.from_ndarray(tone(rate).astype(np.float32)[None], "flt", "mono")
-        frame.sample_rate = rate
-        container.mux([*stream.encode(frame), *stream.encode(None)])
-    return data.getvalue()
+from support.sound import encoded, tone, wav
 
 
 @pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (8000, 1), (44100, 2), (96000, 2)])
@@ -48,13 +25,13 @@ def test_any_rate_becomes_16_khz_mono_in_blocks(rate, channels):
     "kind", [("mp3", "mp3"), ("mp4", "aac"), ("webm", "libopus"), ("flac", "flac")], ids=str
 )
 def test_what_phones_and_browsers_make(kind):
-    samples = read_all(io.BytesIO(encoded(*kind, 48000)))
+    samples = read_all(io.BytesIO(encoded(tone(48000), *kind, 48000)))
     assert len(samples) == pytest.approx(40000, abs=800)
     assert np.abs(np.fft.rfft(samples[8000:24000])).argmax() == 440
 
 
 def test_files_joined_end_to_end_may_differ_in_rate():
-    joined = encoded("adts", "aac", 44100) + encoded("adts", "aac", 22050)
+    joined = b"".join(encoded(tone(rate), "adts", "aac", rate) for rate in (44100, 22050))
     samples = read_all(io.BytesIO(joined))
     assert len(samples) == pytest.approx(80000, abs=2500)
     assert np.abs(np.fft.rfft(samples[56000:72000])).argmax() == 440
