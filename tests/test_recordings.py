@@ -11,7 +11,7 @@ import stapes
 from support import digits, needs
 from support.command import finish, start
 from support.sound import SPEECH, Pipe, silence, wav
-from support.text import edits, word_error_rate, words
+from support.text import edits, words
 
 pytestmark = pytest.mark.hub
 
@@ -46,20 +46,23 @@ def test_music_noise_and_silence_give_no_text(tiny, trained):
 def test_times_stay_true_across_long_silences(tiny):
     period = np.concatenate([SPEECH, silence(47 - len(SPEECH) / 16000)])
     result = tiny.transcribe(np.tile(period, 6), "en", word_timestamps=True)
-    assert word_error_rate(" ".join([needs.SAMPLE_WORDS] * 6), result.text) < 0.03
+    assert words(result.text).count(needs.SAMPLE_WORDS.removeprefix("your")) == 6  # or "you are"
     starts = [word.start for word in result.words if words(word.word) == "bone"]
     assert np.array(starts) - 47 * np.arange(6) == pytest.approx([starts[0]] * 6, abs=0.15)
     assert all(segment.end - segment.start < 8 for segment in result.segments)
 
 
 def test_the_other_families_keep_their_words_and_times_across_silences(trained):
-    strings = digits.held_out()[:2]
-    alone = [trained.transcribe(x, vad=True, word_timestamps=True) for _, x, _ in strings]
-    samples = np.concatenate([strings[0][1], silence(100), strings[1][1]])
-    result = trained.transcribe(samples, vad=True, word_timestamps=True)
-    assert words(result.text) == words(" ".join(x.text for x in alone))
-    shift = len(strings[0][1]) / 16000 + 100
-    assert result.words[-1].start - shift == pytest.approx(alone[1].words[-1].start, abs=0.3)
+    # One digit on each side, since the small Whistle knows no more than 3 s.
+    first, second = (x[: round(16000 * spans[0][1])] for _, x, spans in digits.held_out()[:2])
+    near, far = (
+        trained.transcribe(np.concatenate([first, silence(gap), second]), None, (), True, vad=True)
+        for gap in (8, 104)
+    )
+    shifts = [b.start - a.start for a, b in zip(near.words, far.words, strict=True)]
+    assert near.text == far.text
+    assert shifts == pytest.approx([96 * (word.start > 8) for word in near.words], abs=0.01)
+    assert (round(shifts[0]), round(shifts[-1])) == (0, 96)
 
 
 def test_windows_that_share_passes_give_what_they_give_one_by_one(tiny):

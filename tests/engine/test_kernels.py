@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stapes.engine.ops import ACTIVATIONS, Filters, History, Linear, Memories, Norm
+from stapes.engine.ops import ACTIVATIONS, Filters, History, Linear, Memories, Norm, Ops
 from stapes.engine.reference import ReferenceExecutor
 from stapes.engine.storage import DType, Stored
 from stapes.formats.quantize import quantize
@@ -243,10 +243,13 @@ def test_rows_that_attend_to_different_memories_get_what_they_would_alone(execut
 
 
 def test_an_lstm_over_rows_leaves_its_state(executor):
-    def build(ops, executor, gates, state):
-        return ops.lstm_rows(gates, executor.matrix(Stored.of(normal(4 * 37, 37) / 6)), state)
+    def outcome(executor):
+        ops, state = Ops("test"), normal(2, 37)
+        weights = executor.matrix(Stored.of(normal(4 * 37, 37) / 6))
+        out = ops.lstm_rows(ops.input("rows", 4 * 37), weights, ops.input(2, 37))
+        return np.vstack([*executor.compile(ops.finish(out))(normal(11, 4 * 37), state), state])
 
-    all_close(executor, build, normal(11, 4 * 37), normal(2, 37), atol=1e-5)
+    assert_allclose(outcome(executor), outcome(ReferenceExecutor()), atol=1e-5)
 
 
 def test_attention_to_a_history_of_shared_cells(executor):

@@ -33,7 +33,9 @@ def wav(samples, rate=16000, channels=1):
 def encoded(tracks, container_format, codec, rate=16000):
     """One track, or a row of samples for each."""
     data, tracks = io.BytesIO(), np.atleast_2d(tracks).astype(np.float32)
-    with av.open(data, "w", container_format) as container:
+    # FFmpeg resumes a damaged Matroska file at the next cluster. docs/recordings.md says so.
+    options = {"cluster_time_limit": "1000"} if container_format == "matroska" else {}
+    with av.open(data, "w", container_format, options) as container:
         streams = [container.add_stream(codec, rate, layout="mono") for _ in tracks]
         for stream, samples in zip(streams, tracks, strict=True):
             frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")

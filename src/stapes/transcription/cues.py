@@ -105,7 +105,10 @@ class Cues:
         most = self._limits.characters
         fewest = _lines(text, most)
         least = max(-(-len(text) // len(fewest)) - 1, 1)
-        ways = (_lines(text, width) for width in range(least, most))
+        ways = [_lines(text, width) for width in range(least, most)]
+        for space in re.finditer(" ", text):
+            if _ends(head := text[: space.start()], _CLAUSE_ENDS):
+                ways.append(_lines(head, most) + _lines(text[space.end() :], most))
         whole = len(" ".join(fewest).split())  # narrower lines must not cut more words
         fair = [x for x in ways if (len(x), len(" ".join(x).split())) == (len(fewest), whole)]
 
