@@ -1,5 +1,6 @@
 // Compiled once per instruction set, with STAPES_BACKEND as the name of the result.
 #include "attention.h"
+#include "causal.h"
 #include "history.h"
 #include "image.h"
 #include "lanes.h"
@@ -19,6 +20,7 @@ constexpr stapes::Op kOps[] = {
     {"add", add},
     {"add_matching", add_matching},
     {"attend", attend},
+    {"attend_causal", attend_causal},
     {"attend_chunks", attend_chunks},
     {"attend_each", attend_each},
     {"attend_history", attend_history},
@@ -38,6 +40,7 @@ constexpr stapes::Op kOps[] = {
     {"mix_parts", mix_parts},
     {"monarch", monarch},
     {"pack", pack},
+    {"pool_rows", pool_rows},
     {"power_spectrum", power_spectrum},
     {"probe_dot", probe_dot},
     {"probe_read", probe_read},

@@ -4,56 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from math import prod
+from dataclasses import replace
+from functools import lru_cache
 from queue import Empty, SimpleQueue
 
 import numpy as np
 
 from stapes.engine import native
 from stapes.engine.executor import Executor, Stage
-from stapes.engine.memory import Arena, Bytes, aligned, place_temporaries
+from stapes.engine.memory import Arena, Bytes, aligned
 from stapes.engine.ops import Linear, Ops
+from stapes.engine.plans import Form, Plan, Planner
 from stapes.engine.program import Counts, Matrix, Program, Tensor
-from stapes.engine.storage import NUMPY_TYPES, Array, DType, Floats, Stored
+from stapes.engine.storage import Array, DType, Floats, Stored
 from stapes.errors import EngineError, require_count
 
 MAX_THREADS = 256
 
 # A decoder step has too few tasks to occupy more.
 _MOST_DEFAULT_THREADS = 16
-
-
-@dataclass(frozen=True)
-class _Form:
-    """The NumPy array that carries a tensor."""
-
-    shape: tuple[int, int]
-    dtype: np.dtype[np.generic]
-
-    @property
-    def nbytes(self) -> int:
-        return prod(self.shape) * self.dtype.itemsize
-
-    def allocate(self) -> Array:
-        if self.nbytes < 4096:  # not worth the microseconds of aligning it
-            return np.empty(self.shape, self.dtype)
-        return aligned(self.nbytes).view(self.dtype).reshape(self.shape)
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """A program's buffer table for one set of row counts: inputs, outputs, temporaries, constants.
-
-    Temporaries hold offsets into the workspace. Inputs and outputs have no address yet.
-    """
-
-    buffers: Array
-    inputs: list[_Form]
-    outputs: list[_Form]
-    temporaries: slice
-    workspace_bytes: int
 
 
 class CpuExecutor(Executor):
@@ -90,23 +59,22 @@ class CpuExecutor(Executor):
         self.engine.run(np.array([instruction], native.INSTRUCTION), np.array(table, native.BUFFER))
 
     def compile(self, program: Program) -> Stage:
-        tensors = _table_order(program)
-        index: dict[Tensor | None, int] = {None: -1, **{x: i for i, x in enumerate(tensors)}}
+        planner = Planner(program, self.engine)
+        index: dict[Tensor | None, int] = {x: i for i, x in enumerate([None, *planner.tensors], -1)}
         records = [
             self.engine.instruction(op.op, [index[x] for x in op.tensors], op.ints, op.real)
             for op in program.instructions
         ]
         instructions = np.array(records, native.INSTRUCTION)
-        plans = lru_cache(64)(partial(self._plan, program, tensors))
 
         def bind(*last: Array) -> Stage:
             first = len(program.inputs) - len(last)
             fixed = [x.ctypes.data for x in last]
 
             @lru_cache(16)
-            def prepare(*lengths: int) -> tuple[_Plan, Counts]:
+            def prepare(*lengths: int) -> tuple[Plan, Counts]:
                 counts = program.counts([*lengths, *map(len, last)])
-                plan = plans(**counts)
+                plan = planner.plan(**counts)
                 _check(program, plan.inputs[first:], last)
                 buffers = plan.buffers.copy()
                 buffers["data"][first : len(program.inputs)] = fixed
@@ -125,7 +93,7 @@ class CpuExecutor(Executor):
         self,
         program: Program,
         instructions: Array,
-        plan: _Plan,
+        plan: Plan,
         counts: Counts,
         arrays: Sequence[Array],
     ) -> list[Array]:
@@ -145,33 +113,6 @@ class CpuExecutor(Executor):
             profile.add(program, counts, seconds)
         return outputs
 
-    def _plan(self, program: Program, tensors: list[Tensor], /, **counts: int) -> _Plan:
-        outside = len(program.inputs) + len(program.outputs)
-        sizes = {x: self._form(x, counts).nbytes for x in tensors[outside:] if x.data is None}
-        offsets, workspace_bytes = place_temporaries(program, sizes)
-        addresses = [offsets.get(x, 0) if x.data is None else x.data.ctypes.data for x in tensors]
-        records = [
-            (address, x.count(counts), x.width, x.dtype)
-            for address, x in zip(addresses, tensors, strict=True)
-        ]
-        return _Plan(
-            buffers=np.array(records, native.BUFFER),
-            inputs=[self._form(x, counts) for x in program.inputs],
-            outputs=[self._form(x, counts) for x in program.outputs],
-            temporaries=slice(outside, outside + len(sizes)),
-            workspace_bytes=workspace_bytes,
-        )
-
-    def _form(self, x: Tensor, counts: Counts) -> _Form:
-        rows = x.count(counts)
-        if x.heads is None:
-            return _Form((rows, x.width), np.dtype(NUMPY_TYPES[x.dtype]))
-        if rows == 0:
-            raise EngineError("An attention memory needs at least one row.")
-        # Opaque bytes, shaped so that the next stage can read the row count off them.
-        size = self.engine.memory_size(x.dtype, rows, x.heads)
-        return _Form((rows, -(-size // rows)), np.dtype(np.uint8))
-
     def _borrow(self, size: int) -> Bytes:
         """Memory whose pages an earlier run has already faulted in, if there is any."""
         try:
@@ -189,16 +130,7 @@ def to_pack(stored: Stored, compact: bool) -> tuple[Stored, DType]:
     return halves, DType.Q8_0
 
 
-def _table_order(program: Program) -> list[Tensor]:
-    named = dict.fromkeys(x for op in program.instructions for x in op.tensors if x)
-    outside = [*program.inputs, *program.outputs]
-    if len(set(outside)) < len(outside):
-        raise EngineError(f"{program.name}: each output must be a result, and be listed once.")
-    inside = [x for x in named if x not in outside]
-    return outside + sorted(inside, key=lambda x: x.data is not None)
-
-
-def _check(program: Program, forms: Sequence[_Form], arrays: Sequence[Array]) -> None:
+def _check(program: Program, forms: Sequence[Form], arrays: Sequence[Array]) -> None:
     for form, array in zip(forms, arrays, strict=True):
         if array.shape != form.shape or array.dtype != form.dtype or not array.flags.c_contiguous:
             raise EngineError(

@@ -271,6 +271,27 @@ def attend_history(
     return np.vstack([_attention(op, q[row : row + 1], *past) for row, past in enumerate(pasts)])
 
 
+def attend_causal(
+    op: Instruction, q: Floats, k: Floats, v: Floats, keys: Floats, values: Floats, place: Ints
+) -> Array:
+    (heads, key_heads, span, window), (first, prefix) = op.ints, place[0].tolist()
+    end = first + len(q)
+    keys[first:end], values[first:end] = k, v
+    k, v = (_heads(x[:end], key_heads).repeat(heads // key_heads, 0) for x in (keys, values))
+    back = np.arange(first, end)[:, None] - np.arange(end)
+    visible = (back >= 0) & (back < span) & ((np.arange(end) < prefix) | (back < window))
+    return _mix(np.where(visible, op.real * _heads(q, heads) @ k.mT, -np.inf), v)
+
+
+def pool_rows(op: Instruction, x: Floats, probes: Floats, pools: Floats) -> tuple[Array, ...]:
+    sums, totals, peaks = np.hsplit(pools[op.ints[0] :][: len(probes)], [-2, -1])
+    scores = np.hstack([np.where(totals > 0, peaks, -np.inf), op.real * probes @ x.T])
+    peaks[:] = scores.max(1, keepdims=True)
+    kept, weights = np.hsplit(np.exp(scores - peaks), [1])
+    sums[:], totals[:] = kept * sums + weights @ x, kept * totals + weights.sum(1, keepdims=True)
+    return ()
+
+
 def rank(op: Instruction, logits: Floats, bias: Floats, spans: Ints) -> tuple[Array, ...]:
     count = op.results[0].width
     ids = np.full((len(spans), count), -1, np.int32)

@@ -55,6 +55,7 @@ class CactFile(OpenFile):
     """The file has no names. `cact_layout` gives each tensor one, from its place."""
 
     is_speech: bool
+    heads: list[str]  # a text model's
 
     def read(self, name: str) -> Stored:
         record = self._records[name]
@@ -99,10 +100,12 @@ class CactFile(OpenFile):
         self.settings = cact_layout.header_settings(words)
         names = cact_layout.text_names(self)
         manifest = self._manifest(records[len(names)]) if len(names) < len(records) else None
-        self.is_speech = manifest is not None
+        self.is_speech, self.heads = manifest is not None, []
         if manifest is not None:
             self.settings |= cact_layout.speech_settings(manifest)
             names += cact_layout.speech_names(self)
+        elif heads := self._heads(records[len(names) :]):
+            self.heads, names = heads, names + cact_layout.head_names(heads)
         if len(names) > len(records) or (self.is_speech and len(names) < len(records)):
             raise self.damaged(f"it has {count} tensors, and its header describes {len(names) + 1}")
         self._records = dict(zip(names, records, strict=False))
@@ -139,6 +142,16 @@ class CactFile(OpenFile):
             return None
         values: list[float] = self._read_bytes(record.offset, record.length).view("<f4").tolist()
         return values if values[0] == _SPEECH_MAGIC else None
+
+    def _heads(self, records: list[_Record]) -> list[str]:
+        """Heads in an older layout, all in float16, are left out."""
+        if len(records) < 2 or records[1].kind != _CQ:
+            return []
+        if records[0].kind == _F16 and records[0].length <= 2 * len(cact_layout.HEADS):
+            codes = self._read_bytes(records[0].offset, records[0].length).view("<f2").tolist()
+            if len({*codes} & {*cact_layout.HEADS}) == len(codes):
+                return [cact_layout.HEADS[code] for code in codes]
+        raise self.damaged("its list of heads cannot be read")
 
     def _info(self, name: str, record: _Record) -> TensorInfo:
         if record.kind == _RAW:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from stapes.formats.checkpoint import Checkpoint
 
 MAX_LAYERS = 64
+HEADS = {1: "embedding", 2: "confidence", 3: "router"}
 
 _HEADER = (
     "kv_window kv_bits vocabulary logits width heads key_heads layers key_size value_size longest "
@@ -34,6 +36,7 @@ def header_settings(words: Sequence[Any]) -> dict[str, object]:
     return settings | {
         "engram.orders": list(words[27:31][: words[26]]),
         "engram.layers": list(words[32:48][: words[31]]),
+        "global_layers": words[17] | words[18] << 32,
         "rope_base": words[48],
     }
 
@@ -67,6 +70,12 @@ def speech_names(file: Checkpoint) -> list[str]:
     for stage in range(1, file.size("audio.stages", most=8)):
         names += _under(f"stem.{stage}", "taps pointwise")
     return [*names, "stem.out", "mel_filters"]
+
+
+def head_names(heads: Sequence[str]) -> list[str]:
+    parts = "probes gain query row_bias proj bias"
+    names = (_under(head, parts + " calibration" * (head == "router")) for head in heads)
+    return ["heads", *chain.from_iterable(names)]
 
 
 def _under(prefix: str, names: str) -> list[str]:

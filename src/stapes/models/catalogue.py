@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 DEFAULT_MODEL = "whisper-base"
+TOOL_MODEL = "needle3"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ CATALOGUE = dict(
         _whisper("large-v3-turbo", "809 M", "100"),
         ("nemotron", Entry(f"handy-computer/{_NEMOTRON}-gguf", "618 M", "English")),
         ("whistle", Entry("Cactus-Compute/whistle", "55 M", "7")),
+        (TOOL_MODEL, Entry("Cactus-Compute/needle3", "121 M", "Text")),
     ]
 )
 

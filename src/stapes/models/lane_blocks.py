@@ -7,26 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stapes.engine.ops import History, LaneMixer, Linear, Memories, Monarch, Ngrams, Ops, Past
+from stapes.engine.ops import LaneMixer, Linear, Memories, Monarch, Ngrams, Ops
 from stapes.engine.program import Matrix, Tensor
-from stapes.engine.storage import DType, Floats
-
-
-@dataclass(frozen=True)
-class Tokens:
-    """The rows of a decoder's step."""
-
-    ops: Ops
-    ids: Tensor
-    positions: Tensor
-    paths: Tensor
-
-    def cache(self, like: Tensor) -> Tensor:
-        """Declare the stage's next argument: this value of every earlier token."""
-        return self.ops.input("cells", like.width, like.dtype)
-
-    def past(self, like: Tensor) -> Past:
-        return Past(self.cache(like), self.paths, self.positions)
+from stapes.engine.storage import Floats
+from stapes.models.lane_tokens import Tokens
 
 
 @dataclass(frozen=True)
@@ -52,15 +36,14 @@ class GatedAttention:
         memory = ops.memorize(k, v, self.key_heads, self.k.weight.dtype)
         return self._finish(ops, x, h, ops.attend(q, memory))
 
-    def to_history(self, ops: Ops, x: Tensor, turns: Tensor, tokens: Tokens) -> Tensor:
+    def to_history(self, ops: Ops, x: Tensor, turns: Tensor, tokens: Tokens, span: int) -> Tensor:
         h = ops.rms_norm(x, self.norm)
         q, k, v = (ops.linear(h, layer) for layer in (self.q, self.k, self.v))
         if self.taps:
             pairs = zip((q, k, v), self.taps, strict=True)
-            q, k, v = (ops.convolve_history(raw, taps, tokens.past(raw)) for raw, taps in pairs)
+            q, k, v = (tokens.convolve(raw, taps) for raw, taps in pairs)
         q, k = ops.rotary_norm(q, self.q_norm, turns), ops.rotary_norm(k, self.k_norm, turns)
-        history = History(tokens.cache(k), tokens.cache(v), tokens.paths, tokens.positions)
-        return self._finish(ops, x, h, ops.attend_history(q, k, v, history, self.key_heads))
+        return self._finish(ops, x, h, tokens.attend(q, k, v, self.key_heads, span))
 
     def memorize(self, ops: Ops, source: Tensor) -> Tensor:
         k, v = ops.rms_norm(ops.linear(source, self.k), self.k_norm), ops.linear(source, self.v)
@@ -89,10 +72,8 @@ class Engram:
     hashes: Ngrams
 
     def __call__(self, ops: Ops, x: Tensor, tokens: Tokens) -> Tensor:
-        rows = ops.hash_ngrams(tokens.ids, tokens.past(tokens.ids), self.hashes)
-        known = ops.lookup(self.tables, rows, optional=True)
-        value = ops.linear(known, self.value)
-        value = ops.convolve_history(value, self.taps, tokens.past(value), self.spacing)
+        known = ops.lookup(self.tables, tokens.hash(self.hashes), optional=True)
+        value = tokens.convolve(ops.linear(known, self.value), self.taps, self.spacing)
         return ops.add_matching(x, ops.linear(known, self.key), value)
 
 
@@ -101,11 +82,12 @@ class TextBlock:
     engram: Engram | None
     attention: GatedAttention
     mlp: Monarch
+    span: int  # of its attention; 0 is all positions
 
     def recall(self, ops: Ops, x: Tensor, turns: Tensor, tokens: Tokens) -> Tensor:
         """All but the MLP, before which Whistle listens to the audio."""
         x = self.engram(ops, x, tokens) if self.engram else x
-        return self.attention.to_history(ops, x, turns, tokens)
+        return self.attention.to_history(ops, x, turns, tokens, self.span)
 
 
 @dataclass(frozen=True)
@@ -118,13 +100,23 @@ class Lanes:
     norm: Tensor
 
     def __call__(
-        self, ops: Ops, x: Tensor, blocks: Iterable[Callable[[Tensor], Tensor]], name: str
+        self,
+        ops: Ops,
+        x: Tensor,
+        blocks: Iterable[Callable[[Tensor], Tensor]],
+        name: str,
+        watch: Callable[[int, Tensor], None] | None = None,
     ) -> Tensor:
+        """`watch` is given the mean of the lanes after 0 blocks, after 1, and so on."""
         lanes = ops.mix_parts(x, self.spread)
+        if watch:
+            watch(0, ops.mix_parts(lanes, self.mean))
         for i, (mixer, block) in enumerate(zip(self.mixers, blocks, strict=True)):
             drawn, mix = ops.read_lanes(lanes, mixer)
             lanes = ops.write_lanes(lanes, mix, drawn, block(drawn))
             ops.label(f"{name}.block.{i}.out", lanes)
+            if watch:
+                watch(i + 1, ops.mix_parts(lanes, self.mean))
         return ops.rms_norm(ops.mix_parts(lanes, self.mean), self.norm)
 
 
@@ -141,9 +133,3 @@ def rotary_turns(positions: int, head_size: int, base: float) -> Floats:
     """[cosines, sines] for each position."""
     angles = np.outer(range(positions), base ** (-np.arange(0, head_size, 2) / head_size))
     return np.hstack([np.cos(angles), np.sin(angles)], dtype=np.float32)
-
-
-def declare_tokens(ops: Ops, longest: int) -> Tokens:
-    """A step's first three arguments, as `Passes` gives them."""
-    ids, positions, paths = (ops.input("rows", width, DType.I32) for width in (1, 1, longest))
-    return Tokens(ops, ids, positions, paths)

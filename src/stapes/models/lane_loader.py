@@ -10,8 +10,9 @@ import numpy as np
 from stapes.engine.ops import MAX_LANES, LaneMixer, Linear, Monarch, Ngrams
 from stapes.engine.program import Tensor
 from stapes.engine.storage import DType, Floats, Stored
+from stapes.errors import require_count
 from stapes.models.blocks import Weights
-from stapes.models.lane_blocks import Engram, GatedAttention, Lanes, TextBlock
+from stapes.models.lane_blocks import Engram, GatedAttention, Lanes, TextBlock, ladder
 
 _OWN_LANE = 4  # the logit by which a block favours the lane that it owns
 
@@ -90,7 +91,16 @@ class LaneLoader:
         sites = self._file.items("engram.layers", int)
         engram = self._engram(f"engram.{sites.index(layer)}") if layer in sites else None
         attention = self.attention(f"dec.{layer}.attn", self.key_heads, self._file.size("taps", 0))
-        return TextBlock(engram, attention, self.mlp(f"dec.{layer}.mlp"))
+        is_global = self._file.setting("global_layers", int) >> layer & 1
+        span = 0 if is_global else self._file.size("local_span", 0)
+        return TextBlock(engram, attention, self.mlp(f"dec.{layer}.mlp"), span)
+
+    def running(self, depth: int | None) -> list[int]:
+        """The decoder's layers that run at a depth."""
+        layers = self._file.size("layers")
+        if depth is not None:
+            require_count("depth", depth, layers, least=min(2, layers))
+        return ladder(layers, depth or layers)
 
     def lanes(
         self, side: str, key: str, layers: int, running: Sequence[int], scale: float
@@ -134,8 +144,8 @@ class LaneLoader:
             self.weights.matrix(f"{name}.tables", tables * slots, row),
             self.linear(f"{name}.key", self.width, tables * row),
             self.linear(f"{name}.value", self.width, tables * row),
-            self.weights.constant(f"{name}.taps", size("engram.taps"), self.width),
-            size("engram.spacing"),
+            self.weights.constant(f"{name}.taps", size("engram.taps", most=64), self.width),
+            size("engram.spacing", most=64),
             Ngrams(orders, per_order, slots, size("engram.stride", 0) or per_order),
         )
 

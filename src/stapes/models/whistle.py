@@ -15,7 +15,7 @@ from stapes.engine.ops import Filters, Linear, Monarch, Ops
 from stapes.engine.passes import Step
 from stapes.engine.program import Matrix, Program, Tensor
 from stapes.engine.storage import Array, Floats, Stored
-from stapes.errors import ModelError, require_count
+from stapes.errors import ModelError
 from stapes.formats.cact import CactFile
 from stapes.models.blocks import Weights
 from stapes.models.cact_tokens import CactTokens
@@ -23,11 +23,10 @@ from stapes.models.lane_blocks import (
     GatedAttention,
     Lanes,
     TextBlock,
-    declare_tokens,
-    ladder,
     rotary_turns,
 )
 from stapes.models.lane_loader import LaneLoader
+from stapes.models.lane_tokens import Tree
 from stapes.models.subsampler import FACTOR, Halving, Subsampler
 
 WINDOW_SAMPLES = 30 * SAMPLE_RATE
@@ -72,7 +71,7 @@ class Decoder:
     def step(self, listen: Program, aligning: bool, searches: int) -> Program:
         """Gives logits or, if `aligning`, the cross attention of the last half of the blocks."""
         ops, maps = Ops("align" if aligning else "decoder"), list[Tensor]()
-        tokens = declare_tokens(ops, self.turns.count({}))
+        tokens = Tree(ops, self.turns.count({}))
         memories = ops.context(listen.outputs, searches)
         turns = ops.lookup(self.turns, tokens.positions)
 
@@ -145,7 +144,7 @@ def _check_kind(file: CactFile) -> None:
     if not file.is_speech:
         raise ModelError(
             f"{file.path} holds a text model, which cannot hear audio. Use a speech model, "
-            "such as whistle."
+            "such as whistle, or give it --tools."
         )
     for key, wanted in _REQUIRED.items():
         if (found := file.settings[f"audio.{key}"]) != wanted:
@@ -205,10 +204,7 @@ def _record_encoder(load: LaneLoader, file: CactFile, inputs: int) -> Program:
 
 
 def _load_decoder(load: LaneLoader, file: CactFile, depth: int | None) -> Decoder:
-    layers = file.size("layers")
-    if depth is not None:
-        require_count("depth", depth, layers, least=min(2, layers))
-    running = ladder(layers, depth or layers)
+    layers, running = file.size("layers"), load.running(depth)
     turns = rotary_turns(file.size("longest", 4, 4096), load.key_size, load.rope_base)
     return Decoder(
         [(load.text_block(i), load.attention(f"dec.{i}.cross", load.heads)) for i in running],

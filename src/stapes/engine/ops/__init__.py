@@ -5,6 +5,7 @@ kernels trust their buffers.
 """
 
 from stapes.engine.ops.attention import Memories
+from stapes.engine.ops.causal import Causal, CausalOps
 from stapes.engine.ops.convolution import ConvolutionOps, Filters
 from stapes.engine.ops.dense import Linear, Norm
 from stapes.engine.ops.history import History, HistoryOps, Ngrams, Past
@@ -16,6 +17,7 @@ __all__ = [
     "ACTIVATIONS",
     "MAX_LANES",
     "Activation",
+    "Causal",
     "Distances",
     "Filters",
     "History",
@@ -31,5 +33,5 @@ __all__ = [
 ]
 
 
-class Ops(LaneOps, ConvolutionOps, HistoryOps, StreamOps):
+class Ops(LaneOps, ConvolutionOps, HistoryOps, CausalOps, StreamOps):
     """Records one stage."""

@@ -67,9 +67,11 @@ class AttentionOps(Recorder):
         out, ints = Tensor(q.rows, width), (*whole.ints, head)
         return self._record("attention_map", out, whole.operands, ints, whole.real)
 
-    def _attention(self, op: str, q: Tensor, keys: Heads, operands: tuple[Tensor, ...]) -> Tensor:
+    def _attention(
+        self, op: str, q: Tensor, keys: Heads, operands: tuple[Tensor, ...], *more: int
+    ) -> Tensor:
         self._expect(q, q.rows, q.width)
         heads = self._split(q.width, keys.key_size)
         self._split(heads, keys.count)
-        out = Tensor(q.rows, heads * keys.value_size)
-        return self._record(op, out, (q, *operands), (heads, keys.count), keys.key_size**-0.5)
+        out, ints = Tensor(q.rows, heads * keys.value_size), (heads, keys.count, *more)
+        return self._record(op, out, (q, *operands), ints, keys.key_size**-0.5)

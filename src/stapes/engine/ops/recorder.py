@@ -37,10 +37,10 @@ class Recorder:
         return x
 
     def finish(self, *outputs: Tensor) -> Program:
-        """Instructions that no output depends on are left out."""
+        """Instructions with results that no output depends on are left out."""
         needed, kept = {*outputs, *self._labels.values()}, []
         for instruction in reversed(self._instructions):
-            if not needed.isdisjoint(instruction.results):
+            if not instruction.results or not needed.isdisjoint(instruction.results):
                 needed.update(x for x in instruction.operands if x)
                 kept.append(instruction)
         inputs = (*self._inputs, *self._context)
