@@ -53,16 +53,18 @@ def test_times_stay_true_across_long_silences(tiny):
 
 
 def test_the_other_families_keep_their_words_and_times_across_silences(trained):
-    # One digit on each side, since the small Whistle knows no more than 3 s.
-    first, second = (x[: round(16000 * spans[0][1])] for _, x, spans in digits.held_out()[:2])
-    near, far = (
-        trained.transcribe(np.concatenate([first, silence(gap), second]), None, (), True, vad=True)
-        for gap in (8, 104)
-    )
+    # The small Whistle has never heard a long pause inside a window, so it gets only one before it.
+    strings = [samples for _, samples, _ in digits.held_out()[: 1 + ("nemo" in trained.path.name)]]
+
+    def heard(gap):
+        parts = [part for samples in strings for part in (silence(gap), samples)]
+        return trained.transcribe(np.concatenate(parts), word_timestamps=True, vad=True)
+
+    near, far = heard(56), heard(152)  # both long enough for Silero's state to settle
     shifts = [b.start - a.start for a, b in zip(near.words, far.words, strict=True)]
     assert near.text == far.text
-    assert shifts == pytest.approx([96 * (word.start > 8) for word in near.words], abs=0.01)
-    assert (round(shifts[0]), round(shifts[-1])) == (0, 96)
+    assert shifts == pytest.approx([96 * (word.start // 56) for word in near.words], abs=0.01)
+    assert (round(shifts[0]), round(shifts[-1])) == (96, 96 * len(strings))
 
 
 def test_windows_that_share_passes_give_what_they_give_one_by_one(tiny):

@@ -15,10 +15,12 @@ from stapes.errors import (
     OptionError,
     StapesError,
     StreamError,
+    ToolError,
 )
 
 if TYPE_CHECKING:
     from stapes.api import Model, Whistle, embed, load, transcribe
+    from stapes.tools.agent import Agent, Reply
     from stapes.transcription.results import (
         Passage,
         Segment,
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Agent",
     "AudioError",
     "EngineError",
     "HubError",
@@ -40,12 +43,14 @@ __all__ = [
     "ModelError",
     "OptionError",
     "Passage",
+    "Reply",
     "Segment",
     "StapesError",
     "Stream",
     "StreamError",
     "Timings",
     "Token",
+    "ToolError",
     "Transcript",
     "Update",
     "Whistle",
@@ -60,8 +65,8 @@ def __getattr__(name: str) -> object:
     """Put off importing NumPy and the engine until something needs them."""
     if name not in __all__:
         raise AttributeError(f"module 'stapes' has no attribute {name!r}")
-    results = import_module("stapes.transcription.results")
-    return getattr(results if hasattr(results, name) else import_module("stapes.api"), name)
+    homes = (import_module(f"stapes.{x}") for x in ("transcription.results", "api", "tools.agent"))
+    return next(getattr(home, name) for home in homes if hasattr(home, name))
 
 
 def __dir__() -> list[str]:

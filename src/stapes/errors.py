@@ -24,6 +24,10 @@ class OptionError(StapesError, ValueError):
     """An argument or a setting has a value that cannot be used."""
 
 
+class ToolError(StapesError, ValueError):
+    """A tool is declared wrongly, or with a schema that cannot be enforced."""
+
+
 class StreamError(StapesError):
     """A stream was fed when it could take no more."""
 

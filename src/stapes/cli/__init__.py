@@ -10,6 +10,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Annotated, NoReturn
 
 import typer
@@ -17,6 +18,7 @@ import typer
 import stapes
 from stapes.cli.batch import batch
 from stapes.cli.bench import bench
+from stapes.cli.call import call
 from stapes.cli.common import NoteHandler, report
 from stapes.cli.compare import compare
 from stapes.cli.embed import embed
@@ -27,6 +29,7 @@ from stapes.cli.validate import validate
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "transcribe": transcribe,
+    "call": call,
     "batch": batch,
     "embed": embed,
     "models": models,
@@ -61,14 +64,22 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """On-device speech to text. `stapes AUDIO...` is short for `stapes transcribe AUDIO...`."""
+    """On-device speech to text and tool calls.
+
+    `stapes AUDIO...` is short for `stapes transcribe`, and `stapes --tools FILE` for `stapes call`.
+    """
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    if not arguments or arguments[0] in {"-h", "--help", "--version", *_COMMANDS} - {"transcribe"}:
+        return arguments
+    rest = arguments[arguments[0] == "transcribe" :]
+    flags = {x.partition("=")[0] for x in takewhile("--".__ne__, rest)}
+    return ["call" if flags & {"--tools", "--prompt"} else "transcribe", *rest]
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
-    known = {"-h", "--help", "--version", *_COMMANDS}
-    if arguments and arguments[0] not in known:
-        arguments.insert(0, "transcribe")
+    arguments = _with_command(list(sys.argv[1:] if arguments is None else arguments))
     # The engine has its own threads. NumPy's would only spin beside them while it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):

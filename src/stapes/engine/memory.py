@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 
 import numpy as np
@@ -71,3 +72,15 @@ def place_temporaries(
             total = max(total, offset + size)
         live = {x: extent for x, extent in live.items() if last_use[x] is not op}
     return offsets, total
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has had resident."""
+    if sys.platform == "win32":
+        import psutil
+
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

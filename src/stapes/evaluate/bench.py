@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -11,6 +10,7 @@ from stapes.api import Model
 from stapes.audio.source import Audio, read_all
 from stapes.engine.cpu import CpuExecutor
 from stapes.engine.limits import measure_limits
+from stapes.engine.memory import peak_memory
 from stapes.engine.profile import Profile, Work
 from stapes.engine.storage import Floats
 from stapes.errors import AudioError, require_count
@@ -135,15 +135,3 @@ def _narrow_stages(lookahead: int | None) -> list[str]:
 def _rate(amount: int, works: list[Work]) -> float:
     seconds = sum(work.seconds for work in works)
     return amount / seconds if seconds else 0.0
-
-
-def peak_memory() -> int:
-    """The most bytes that this process has had resident."""
-    if sys.platform == "win32":
-        import psutil
-
-        return int(psutil.Process().memory_info().peak_wset)
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

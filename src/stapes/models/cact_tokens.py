@@ -38,11 +38,15 @@ class CactTokens:
 
     def encode(self, text: str) -> list[int]:
         """As the makers' tokenizer does it, with markers as markers."""
-        parts = self._markers.split(" " * bool(self.prefix_space and text) + text)
+        parts = self.split(" " * bool(self.prefix_space and text) + text)
         ids = []
         for index, part in enumerate(parts):
             ids += [self.markers[part]] if index % 2 else self.encode_plain(part)
         return ids
+
+    def split(self, text: str) -> list[str]:
+        """Plain text and markers, in turn."""
+        return self._markers.split(text)
 
     def encode_plain(self, text: str) -> list[int]:
         """Whatever the text spells, no token of it is a marker."""

@@ -16,7 +16,7 @@ from stapes.formats.cact import is_cact
 from stapes.formats.checkpoint import Checkpoint
 from stapes.formats.gguf import GgufFile
 from stapes.formats.presets import Preset, find_preset
-from stapes.models.catalogue import ALIASES, CATALOGUE
+from stapes.models.catalogue import ALIASES, CATALOGUE, TOOL_MODEL
 
 log = logging.getLogger("stapes")
 
@@ -55,10 +55,11 @@ def cached_cact(repository: str) -> Path:
 
 
 def cached_names(quant: str | None) -> list[str]:
-    """The named models that would run without a download."""
+    """The named speech models that would run without a download."""
     return [
         name
         for name, entry in CATALOGUE.items()
+        if name != TOOL_MODEL
         if os.path.exists(cached_path(entry.repository, find_preset(quant)))
         or (quant is None and os.path.exists(cached_cact(entry.repository)))
     ]

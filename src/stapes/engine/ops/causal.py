@@ -38,8 +38,8 @@ class CausalOps(AttentionOps):
     def pool_rows(self, x: Tensor, probes: Tensor, pools: Tensor, first: int) -> None:
         """Add x to each probe's running mean, weighted by softmax(probe . row / sqrt(width)).
 
-        The probes own the rows of `pools` from `first` on. Such a row starts as zeros, and holds the
-        weighted sum, the sum of the weights, and the score that has a weight of 1.
+        The probes own the rows of `pools` from `first` on. Such a row starts as zeros, and holds
+        the weighted sum, the sum of the weights, and the score that has a weight of 1.
         """
         self._expect(x, x.rows, x.width)
         self._expect(probes, probes.count({}), x.width)

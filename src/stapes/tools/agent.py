@@ -1,0 +1,177 @@
+"""`stapes.Agent`: speech or text in, tool calls out."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+from stapes.api import Model, load
+from stapes.audio.source import Audio
+from stapes.engine.storage import Floats
+from stapes.errors import OptionError, require_count, require_extra
+from stapes.models.catalogue import DEFAULT_MODEL, TOOL_MODEL
+from stapes.models.store import ModelName, fetch
+from stapes.search.keywords import clean_keywords
+from stapes.tools.schemas import Schema
+from stapes.transcription.languages import Language
+
+if TYPE_CHECKING:
+    from stapes.tools.declarations import Declarations
+
+MAX_TOKENS, MAX_STEPS = 1 << 16, 1000
+
+_EXTRA = ("docstring_parser", "jsonschema", "llguidance", "pydantic", "text_to_num")
+
+
+class Reply(dict[str, Any]):
+    """The fields of a reply, which are also its attributes. docs/tools.md lists them."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+class Agent:
+    """One conversation about a set of tools. Calls from several threads take turns.
+
+    Args:
+        tools: A JSON file or text, or a list of dictionaries, functions and Pydantic models.
+        speech: The model that hears `audio`, by name or loaded. None is whisper-base.
+        system: Facts for the model, such as "locale: en-GB; user: Ada".
+        auto_date: Add the date and time to the facts, unless they hold a date.
+        stateless: Start every request afresh.
+        keywords: Words for the speech model to favour.
+        enum_keywords: Have it favour the values of the tools' enums too.
+        min_confidence: Calls with less go to `suppressed_calls`.
+        depth: How many of its layers Needle runs, from 2 up.
+    """
+
+    def __init__(
+        self,
+        tools: Declarations,
+        model: ModelName = TOOL_MODEL,
+        speech: ModelName | Model | None = None,
+        *,
+        system: str | None = None,
+        auto_date: bool = True,
+        stateless: bool = False,
+        keywords: Sequence[str] | None = (),
+        enum_keywords: bool = True,
+        min_confidence: float = 0.1,
+        depth: int | None = None,
+        quant: str | None = None,
+        backend: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        require_extra("tools", *_EXTRA)
+        from stapes.tools.conversation import Conversation, shared_model
+        from stapes.tools.declarations import read_tools
+        from stapes.tools.toolbox import Toolbox
+
+        if not (isinstance(min_confidence, int | float) and 0 <= min_confidence <= 1):
+            raise OptionError(f"min_confidence must be from 0 to 1, not {min_confidence!r}.")
+        toolbox, facts = Toolbox(read_tools(tools)), _text("system", system or "")
+        self.keywords = [*clean_keywords(keywords), *toolbox.keywords() * enum_keywords]
+        self._tools, self._stateless, self._lock = toolbox.tools, stateless, threading.RLock()
+        self._speech, self._engine = speech or DEFAULT_MODEL, (backend, threads)
+        exact = str(quant).upper() == "F32"
+        self._model = shared_model(fetch(model, quant), exact, depth, backend, threads)
+        self._conversation = Conversation(self._model, toolbox, facts, auto_date, min_confidence)
+
+    def reset(self) -> None:
+        """Forget the conversation. The tools are read again only if the date has changed."""
+        with self._lock:
+            self._conversation.reset()
+
+    def complete(
+        self,
+        text: str | None = None,
+        audio: Audio | None = None,
+        *,
+        results: object = None,
+        max_new_tokens: int = 512,
+        forced: bool = False,
+        language: Language = None,
+        word_timestamps: bool = False,
+    ) -> Reply:
+        """Answer a request in `text` or `audio`, or the `results` of the last calls. Runs nothing.
+
+        Args:
+            forced: The model may not decline.
+            language, word_timestamps: As in `Model.transcribe`.
+        """
+        require_count("max_new_tokens", max_new_tokens, MAX_TOKENS)
+        if sum(x is not None for x in (text, audio, results)) != 1:
+            raise OptionError("Give one of text, audio and results.")
+        with self._lock:
+            if results is not None:
+                return Reply(self._conversation.tell(results, max_new_tokens))
+            heard = {} if audio is None else self._hear(audio, language, word_timestamps)
+            request = _text("text", heard.get("audio_text", text))
+            if self._stateless:
+                self.reset()
+            return Reply(self._conversation.ask(request, forced, max_new_tokens) | heard)
+
+    def run(
+        self,
+        text: str | None = None,
+        audio: Audio | None = None,
+        *,
+        max_steps: int = 8,
+        max_new_tokens: int = 512,
+        strict: bool = True,
+        language: Language = None,
+    ) -> Reply:
+        """Call the functions that the model asks for, and show it their results, until it is done.
+
+        Returns its last reply, with every call in `called` and what came of each in `results`.
+
+        Args:
+            max_steps: The most rounds of calls.
+            strict: Refuse a call with an argument that the conversation does not support.
+        """
+        require_count("max_steps", max_steps, MAX_STEPS)
+        with self._lock:
+            reply = self.complete(text, audio, max_new_tokens=max_new_tokens, language=language)
+            record = {key: x for key, x in reply.items() if key.startswith("audio_")}
+            record |= {"called": [], "results": []}
+            calls = None
+            for _ in range(max_steps):
+                if reply.function_calls in ([], calls):  # a repeat would only act twice
+                    break
+                calls = reply.function_calls
+                results = [self._call(call, strict) for call in calls]
+                record["called"] += calls
+                record["results"] += results
+                reply = self.complete(results=results, max_new_tokens=max_new_tokens)
+            return Reply(reply | record)
+
+    def embed(self, text: str) -> Floats:
+        """A vector of length 1. The dot product of two says how alike their texts are."""
+        return self._model.embed(_text("text", text))
+
+    def _hear(self, audio: Audio, language: Language, word_timestamps: bool) -> dict[str, Any]:
+        if not isinstance(self._speech, Model):
+            self._speech = load(self._speech, None, *self._engine)
+        transcript = self._speech.transcribe(audio, language, self.keywords, word_timestamps)
+        fields = transcript.summary(["words"] * word_timestamps)
+        return {f"audio_{key}": value for key, value in fields.items()}
+
+    def _call(self, call: Schema, strict: bool) -> object:
+        if (function := self._tools[call["name"]].function) is None:
+            return {"error": f"{call['name']} was declared without a function to call"}
+        if strict and (fields := self._conversation.ungrounded(call)):
+            return {"error": f"ungrounded {', '.join(fields)}"}
+        try:
+            return function(deepcopy(call["arguments"]))
+        except Exception as error:
+            return {"error": f"{type(error).__name__}: {error}"}
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise OptionError(f"{name} must be a string, not {type(value).__name__}.")
+    return value.strip()

@@ -1,0 +1,137 @@
+"""Reads and checks the tools that a user declares."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+
+from stapes.errors import ToolError, first_line
+from stapes.tools.schemas import DEFINITIONS, Schema, compact, parts, rewritten, without
+
+MAX_BYTES, MAX_TOOLS, MAX_NESTING = 4 << 20, 1024, 32
+
+Declaration = Mapping[str, Any] | Callable[..., object]
+Declarations = str | os.PathLike[str] | Declaration | Iterable[Declaration]
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI's, Anthropic's and MCP's
+
+
+@dataclass(frozen=True)
+class Tool:
+    shown: Schema  # the name, description and parameters, in the user's order
+    triggers: tuple[re.Pattern[str], ...] = ()
+    function: Callable[[Schema], object] | None = None  # takes the arguments as JSON gives them
+
+    @property
+    def name(self) -> str:
+        return str(self.shown["name"])
+
+    @property
+    def parameters(self) -> Schema:
+        return dict(self.shown["parameters"])
+
+
+def read_tools(source: Declarations) -> list[Tool]:
+    found: Any = _read_json(source) if isinstance(source, str | os.PathLike) else source
+    if isinstance(found, Mapping):
+        found = found.get("tools", [found])
+    found = [found] if callable(found) else found
+    if isinstance(found, str | bytes) or not isinstance(found, Iterable):
+        raise ToolError("The tools must be a list of objects, each with a name and parameters.")
+    if not 1 <= len(found := list(found)) <= MAX_TOOLS:
+        raise ToolError(f"There are {len(found)} tools. Give from 1 to {MAX_TOOLS}.")
+    tools = [_read_tool(entry, number) for number, entry in enumerate(found, 1)]
+    name, count = Counter(tool.name for tool in tools).most_common(1)[0]
+    if count > 1:
+        raise ToolError(f"{count} tools are called {name!r}. Give each its own name.")
+    return tools
+
+
+def _read_json(source: str | os.PathLike[str]) -> object:
+    is_text = isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith(("[", "{"))
+    is_text = is_text and not os.path.isfile(source)
+    try:
+        if is_text:
+            data = str(source).encode()
+        else:
+            with open(os.path.expanduser(source), "rb") as file:
+                data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
+        return json.loads(data)
+    except RecursionError:
+        cause = f"it nests past the limit of {MAX_NESTING} levels"
+    except UnicodeError:
+        cause = "it is not UTF-8 text"
+    except (OSError, ValueError) as error:
+        cause = first_line(error)
+    raise ToolError(f"Cannot read {'the tools' if is_text else source}: {cause}. Give a JSON list.")
+
+
+def _read_tool(entry: Any, number: int) -> Tool:
+    function = None
+    if isinstance(entry, Mapping) and isinstance(entry.get("function"), Mapping):
+        entry = {**without(dict(entry), "type", "function"), **entry["function"]}
+    elif callable(entry):
+        from stapes.tools.functions import declare
+
+        entry, function = declare(entry)
+    if not isinstance(entry, Mapping) or not isinstance(name := entry.get("name"), str) or not name:
+        raise ToolError(f"Tool {number} has no name. Each tool is an object with a string `name`.")
+    try:
+        _check_nesting(entry, MAX_NESTING)
+        plain = json.loads(compact(dict(entry)).encode())
+        return Tool(_shown(plain), _triggers(plain.get("triggers") or []), function)
+    except SchemaError as error:
+        cause = f"parameters{error.json_path[1:]}: {error.message[:200]}"
+    except (TypeError, ValueError) as error:
+        cause = first_line(error)
+    raise ToolError(f"The tool {name!r} is not well formed: {cause}.")
+
+
+def _check_nesting(value: object, levels: int) -> None:
+    if isinstance(value, Mapping | list | tuple):
+        if not levels:
+            raise ValueError(f"it nests past the limit of {MAX_NESTING} levels")
+        for item in value.values() if isinstance(value, Mapping) else value:
+            _check_nesting(item, levels - 1)
+
+
+def _shown(entry: Schema) -> Schema:
+    shown = {"parameters" if key in _SCHEMA_KEYS else key: x for key, x in entry.items() if x}
+    if "parameters" not in shown:
+        for key in shown.keys() & {"arguments", "args", "params", "properties", "schema"}:
+            raise ValueError(f"it has `{key}` where `parameters` belongs")
+    if not isinstance(shown.get("description", ""), str):
+        raise ValueError("its description must be a string")
+    shown["parameters"] = _parameters(shown.get("parameters", {"type": "object", "properties": {}}))
+    return {key: x for key, x in shown.items() if key in ("name", "description", "parameters")}
+
+
+def _parameters(schema: Any) -> Schema:
+    is_schema = isinstance(schema, dict) and schema.keys() & {"type", "properties"}
+    if not is_schema or schema.get("type", "object") != "object":
+        raise ValueError('its parameters must look like {"type": "object", "properties": {...}}')
+    Draft202012Validator.check_schema(schema)
+    if "properties" in schema:
+        for name in set(schema.get("required", [])) - schema["properties"].keys():
+            raise ValueError(f"it requires {name!r}, which is not among its properties")
+    defined = {f"#/{key}/{name}" for key in DEFINITIONS for name in schema.get(key, {})}
+    for reference in {part["$ref"] for part in parts(schema) if "$ref" in part} - defined:
+        raise ValueError(f"$ref {reference!r} names nothing in its own $defs")
+    return dict(rewritten(schema, lambda part: without(part, "$id", "$schema")))
+
+
+def _triggers(patterns: Any) -> tuple[re.Pattern[str], ...]:
+    listed = patterns if isinstance(patterns, list) else [patterns]
+    try:
+        return tuple(re.compile(pattern, re.IGNORECASE) for pattern in listed)
+    except (TypeError, OverflowError, RecursionError, re.error) as error:
+        raise ValueError(f"its triggers must be regular expressions ({error})") from None

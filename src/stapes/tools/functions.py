@@ -1,0 +1,79 @@
+"""Declares typed Python functions and Pydantic models as tools."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
+
+from stapes.errors import ToolError, first_line
+from stapes.tools.schemas import Schema, rewritten, without
+
+_Kind = inspect.Parameter
+
+
+def declare(source: Any) -> tuple[Schema, Callable[[Schema], object]]:
+    """The tool's JSON, and what turns arguments into Python's types and calls it with them."""
+    named = getattr(source, "func", source)  # through functools.partial
+    name = getattr(named, "__name__", repr(named))
+    try:
+        if isinstance(source, type) and issubclass(source, BaseModel):
+            adapter: TypeAdapter[Any] = TypeAdapter(source)
+        else:
+            _check_function(source)
+            adapter = TypeAdapter(source, config=ConfigDict(arbitrary_types_allowed=True))
+        schema = _simplified(adapter.json_schema())
+    except (NameError, PydanticUserError, TypeError, ValueError) as error:
+        raise ToolError(f"{name} cannot be a tool: {first_line(error)}.") from error
+    text = docstring_parser.parse(named.__doc__ or "")
+    for parameter in text.params:
+        if parameter.arg_name in schema["properties"] and parameter.description:
+            described = schema["properties"][parameter.arg_name]
+            described.setdefault("description", " ".join(parameter.description.split()))
+    description = " ".join((text.description or "").split())
+    declared = {"name": name, "description": description, "parameters": schema}
+    return declared, adapter.validate_python
+
+
+def _check_function(source: Any) -> None:
+    if not inspect.isroutine(getattr(source, "func", source)):
+        raise TypeError("it is neither a function nor a Pydantic model")
+    if inspect.iscoroutinefunction(source) or inspect.isasyncgenfunction(source):
+        raise TypeError("it is async. Wrap it in a plain function")
+    for parameter in inspect.signature(source).parameters.values():
+        if parameter.kind not in (_Kind.POSITIONAL_OR_KEYWORD, _Kind.KEYWORD_ONLY):
+            raise TypeError(f"its parameter {parameter.name} cannot be given by name")
+
+
+def _simplified(schema: Schema) -> Schema:
+    """As Needle's own examples are written: no titles, no references and no `| None`."""
+    definitions = schema.pop("$defs", {})
+
+    def plain(part: Schema) -> Schema:
+        choices = [x for x in part.get("anyOf", []) if x != {"type": "null"}]
+        if part.get("default", ...) is None:
+            part = without(part, "default")
+            part = choices[0] | without(part, "anyOf") if len(choices) == 1 else part
+        first = {"type": part["type"]} if "type" in part else {}
+        return first | without(part, "title")
+
+    def definition(part: Schema) -> Schema:
+        return dict(definitions[part["$ref"].rpartition("/")[2]])
+
+    def inlined(part: Schema, outer: tuple[str, ...] = ()) -> Schema:
+        if "$ref" not in part:
+            return plain(part)
+        if (reference := part["$ref"]) in outer:
+            raise RecursionError
+        inner = rewritten(definition(part), lambda x: inlined(x, (*outer, reference)))
+        return plain(inner | without(part, "$ref"))
+
+    schema = definition(schema) if "$ref" in schema else schema
+    schema = without(schema, "description", "additionalProperties")
+    with suppress(RecursionError):  # a type that holds itself keeps its references
+        return dict(rewritten(schema, inlined))
+    return dict(rewritten(schema | {"$defs": definitions}, plain))
