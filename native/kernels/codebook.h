@@ -15,8 +15,9 @@ struct Coded {
   static constexpr int kPanel = kIntPanel, kDepth = kRotation, kZero = kByteOffset, kScales = 1;
   static constexpr int kPerPlane = 8 / Bits;  // steps
 
+  // A nibble is looked up whole, once for each code in it, which saves cutting the codes out.
   struct Table {
-    uint8_t levels[16];
+    uint8_t levels[4 / Bits][16];
     float unit;
   };
   struct Group {
@@ -31,8 +32,8 @@ struct Coded {
     STAPES_UNROLL
     for (int s = 0; s < kSteps; ++s) {
       const I32 plane = load_bits(&group.planes[block][s / kPerPlane][lane]);
-      const I32 codes = plane >> s % kPerPlane * Bits & splat_int(0x01010101 * ((1 << Bits) - 1));
-      w.codes[s] = look_up(group.table.levels, codes);
+      const I32 nibbles = plane >> s % kPerPlane * Bits / 4 * 4 & splat_int(0x0F0F0F0F);
+      w.codes[s] = look_up(group.table.levels[s % (4 / Bits)], nibbles);
     }
     w.scales[0] = load(group.length + lane) * splat(group.table.unit);
   }
@@ -110,10 +111,14 @@ typename Coded<Bits>::Table fit_table(const float* levels) {
     table.unit = peak / top;
     for (int i = 0; i < 1 << Bits; ++i) {
       const float whole = fminf(fmaxf(rintf(levels[i] / table.unit), -kLargest), kLargest);
-      table.levels[i] = uint8_t(int(whole) + kByteOffset);
+      table.levels[0][i] = uint8_t(int(whole) + kByteOffset);
       error += (whole * table.unit - levels[i]) * (whole * table.unit - levels[i]);
     }
     if (error < least_error) least_error = error, best = table;
+  }
+  if constexpr (Bits == 2) {
+    for (int i = 0; i < 16; ++i)
+      best.levels[0][i] = best.levels[0][i % 4], best.levels[1][i] = best.levels[0][i / 4];
   }
   return best;
 }

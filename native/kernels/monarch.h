@@ -3,31 +3,9 @@
 #pragma once
 
 #include "functions.h"
+#include "product.h"
 
 namespace {
-
-// c[rows, columns] = a[rows, depth] * b[depth, columns], for small matrices.
-inline void small_product(const float* a, const float* b, float* c, int rows, int depth,
-                          int columns) {
-  constexpr int kRows = 8;
-  for (int top = 0; top < rows; top += kRows) {
-    const float* lines[kRows];
-    STAPES_UNROLL
-    for (int r = 0; r < kRows; ++r) lines[r] = a + smaller(top + r, rows - 1) * depth;
-    each_vector(columns, [&](Span s) {
-      F32 sums[kRows];
-      STAPES_UNROLL
-      for (int r = 0; r < kRows; ++r) sums[r] = splat(0);
-      for (size_t k = 0; k < size_t(depth); ++k) {
-        const F32 line = s.read(b + k * columns);
-        STAPES_UNROLL
-        for (int r = 0; r < kRows; ++r) sums[r] = mul_add(splat(lines[r][k]), line, sums[r]);
-      }
-      STAPES_UNROLL
-      for (int r = 0; r < kRows; ++r) s.write(c + smaller(top + r, rows - 1) * columns, sums[r]);
-    });
-  }
-}
 
 // (out, x, gain, diagonals, left, right, probes, shifts, permutations), real scale.
 inline void monarch(const Call& call) {
@@ -41,8 +19,8 @@ inline void monarch(const Call& call) {
     float* z = reinterpret_cast<float*>(stapes::scratch(call.pool, thread));
     float *half = z + n, *mixed = half + n, *odds = mixed + n;
     const auto kronecker = [&](int stage) {
-      small_product(z, right[stage * b], half, a, b, b);
-      small_product(left[stage * a], half, mixed, a, a, b);
+      Product{z, right[stage * b], half, size_t(b), size_t(b), size_t(b), a, b, b}.run();
+      Product{left[stage * a], half, mixed, size_t(a), size_t(b), size_t(b), a, a, b}.run();
       if (stage == 2) return;
       const int32_t* order = permutations[stage];
       each_vector(n, [&](Span s) {

@@ -17,10 +17,11 @@ def attention(rows, position, prefix=0, span=0, window=0):
     def build(ops, executor, q, k, v, keys, values, place):
         return ops.attend_causal(q, k, v, Causal(keys, values, place, span, window), 2)
 
-    fresh = [normal(200, width, seed=1)[position:][:rows].copy() for width in (144, 48, 42)]
-    caches = [normal(200, width, seed=1) for width in (48, 42)]
+    fresh = [normal(256, width, seed=1)[position:][:rows].copy() for width in (144, 48, 42)]
+    caches = [normal(256, width, seed=1) for width in (48, 42)]
     for cache in caches:
         cache[position:] = 9
+    caches[0] = caches[0].reshape(-1, 64, 48).mT.copy().reshape(-1, 48)
     return build, *fresh, *caches, np.array([[position, prefix]], np.int32)
 
 
@@ -36,7 +37,7 @@ def test_a_row_does_not_depend_on_its_pass(executor):
     assert_array_equal(run(executor, *attention(1, 143, 7, 140, 20))[0], whole[43:44])
 
 
-@each("position", [-1, 192])
+@each("position", [-1, 248])
 def test_rows_outside_the_caches_are_refused(position):
     *rest, place = attention(9, 0)
     with pytest.raises(EngineError):

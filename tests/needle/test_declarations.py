@@ -51,7 +51,7 @@ def test_a_file_as_editors_save_it(tmp_path, encoding):
     assert shown(path) == shown(str(path)) == [TOOL]
 
 
-@each(
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"", "line 1 column 1"),

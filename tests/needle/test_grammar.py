@@ -145,7 +145,7 @@ def test_numbers_and_arrays_end_but_digits_in_strings_do_not(script):
     ] == {"x": digits}
     for schema, value in [({"type": "integer"}, int("1" * 40)), ({"type": "array"}, [1] * 99)]:
         answer(script, {"x": schema}, {"x": value})
-        written = script.text.rpartition('"x":')[2]
+        written = script.text.rpartition("<tool_call>")[2].partition('"x":')[2]
         assert written.partition("}")[0].count("1") == (20 if schema["type"] == "integer" else 64)
 
 

@@ -50,5 +50,8 @@ class Script:
     def _logits(self):
         written = self._bytes().rpartition(_OPENING)[2]
         rest = self._answer.encode()[len(written) :]
-        scores = [len(x) * rest.startswith(x) for x in self.tokens.pieces.spellings]
+        scores = [  # off the script, it ends as soon as it can
+            len(x) * rest.startswith(x) + (x in (b"]", b"}", b'"')) / 2
+            for x in self.tokens.pieces.spellings
+        ]
         return np.array([scores], np.float32)

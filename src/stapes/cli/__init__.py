@@ -1,55 +1,42 @@
 """The `stapes` command. Results go to standard output; progress and notes to standard error.
 
-Each command imports what it needs when it runs, since start-up is part of the speed.
+Only the command that runs is imported, and it imports what it needs when it does, since start-up is
+part of the speed.
 """
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from itertools import takewhile
 from typing import Annotated, NoReturn
 
 import typer
 
 import stapes
-from stapes.cli.batch import batch
-from stapes.cli.bench import bench
-from stapes.cli.call import call
 from stapes.cli.common import NoteHandler, report
-from stapes.cli.compare import compare
-from stapes.cli.embed import embed
-from stapes.cli.evaluate import evaluate
-from stapes.cli.models import convert, download, models, quantize
-from stapes.cli.transcribe import transcribe
-from stapes.cli.validate import validate
 
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "transcribe": transcribe,
-    "call": call,
-    "batch": batch,
-    "embed": embed,
-    "models": models,
-    "download": download,
-    "convert": convert,
-    "quantize": quantize,
-    "validate": validate,
-    "eval": evaluate,
-    "compare": compare,
-    "bench": bench,
+# Where each is in this package.
+_COMMANDS = {
+    "transcribe": "transcribe.transcribe",
+    "call": "call.call",
+    "batch": "batch.batch",
+    "embed": "embed.embed",
+    "models": "models.models",
+    "download": "models.download",
+    "convert": "models.convert",
+    "quantize": "models.quantize",
+    "validate": "validate.validate",
+    "eval": "evaluate.evaluate",
+    "compare": "compare.compare",
+    "bench": "bench.bench",
 }
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _name, _command in _COMMANDS.items():
-    app.command(_name)(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -58,7 +45,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
@@ -78,8 +64,26 @@ def _with_command(arguments: list[str]) -> list[str]:
     return ["call" if flags & {"--tools", "--prompt"} else "transcribe", *rest]
 
 
+def _app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in _COMMANDS.keys() & arguments[:1] or _COMMANDS:
+        module, function = _COMMANDS[name].split(".")
+        app.command(name)(getattr(import_module(f"stapes.cli.{module}"), function))
+    return app
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    arguments = _with_command(list(sys.argv[1:] if arguments is None else arguments))
+    if arguments is None:  # the process is ours
+        arguments = sys.argv[1:]
+        gc.set_threshold(100_000)  # what imports and loading make is no garbage
+        atexit.register(gc.freeze)  # nor worth collecting on the way out
+    arguments = _with_command(list(arguments))
     # The engine has its own threads. NumPy's would only spin beside them while it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -88,7 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     log.handlers, log.propagate = [NoteHandler()], False
     log.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="stapes")
+        _app(arguments)(arguments, prog_name="stapes")
     except stapes.StapesError as error:
         report(str(error))
     except MemoryError:

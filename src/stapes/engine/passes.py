@@ -21,7 +21,7 @@ from stapes.engine.program import Program, Rows, Tensor
 from stapes.engine.sequences import Job, Request, T
 from stapes.engine.storage import NUMPY_TYPES, Array
 
-_FIRST_CELLS = 256
+_FIRST_CELLS = 128
 
 
 class Step:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stapes.engine.ops import ACTIVATIONS, Activation
+from stapes.engine.ops.causal import KEY_BLOCK
 from stapes.engine.program import Instruction
 from stapes.engine.storage import Array, Floats, Ints
 
@@ -276,8 +277,10 @@ def attend_causal(
 ) -> Array:
     (heads, key_heads, span, window), (first, prefix) = op.ints, place[0].tolist()
     end = first + len(q)
-    keys[first:end], values[first:end] = k, v
-    k, v = (_heads(x[:end], key_heads).repeat(heads // key_heads, 0) for x in (keys, values))
+    blocks = keys[: end + -end % KEY_BLOCK].reshape(-1, k.shape[1], KEY_BLOCK).mT
+    blocks[np.divmod(np.arange(first, end), KEY_BLOCK)], values[first:end] = k, v
+    cached = (np.concatenate(blocks), values)
+    k, v = (_heads(x[:end], key_heads).repeat(heads // key_heads, 0) for x in cached)
     back = np.arange(first, end)[:, None] - np.arange(end)
     visible = (back >= 0) & (back < span) & ((np.arange(end) < prefix) | (back < window))
     return _mix(np.where(visible, op.real * _heads(q, heads) @ k.mT, -np.inf), v)

@@ -11,6 +11,7 @@ import numpy as np
 from stapes.engine.executor import Executor, bind
 from stapes.engine.memory import aligned_floats
 from stapes.engine.ops import Linear, Ops
+from stapes.engine.ops.causal import KEY_BLOCK
 from stapes.engine.program import Matrix, Program, Rows, Tensor
 from stapes.engine.storage import NUMPY_TYPES, Array, Floats, Stored
 from stapes.errors import ModelError, not_numbers
@@ -23,8 +24,8 @@ from stapes.models.lane_tokens import Line
 from stapes.models.probe_head import ProbeHead
 
 _MOST_POSITIONS = 1 << 16
-_PASS_ROWS = 64  # benchmarks/needle_speed.py chose it
-_FIRST_CELLS = 1024
+_PASS_ROWS = 288  # benchmarks/needle_speed.py chose it
+_CELLS = 16 * KEY_BLOCK  # the caches grow by multiples of it
 
 
 class Needle:
@@ -104,7 +105,7 @@ class Context:
     def read(self, tokens: Sequence[int]) -> Floats:
         """Append at least one token. Returns the outputs of the last pass, for `Needle.logits`."""
         if self.length + len(tokens) > self._cells:
-            self._grow(max(_FIRST_CELLS, 2 * (self.length + len(tokens))))
+            self._grow(-(-2 * (self.length + len(tokens)) // _CELLS) * _CELLS)
         reach = self._model.path_length - 1
         for first in range(0, len(tokens), _PASS_ROWS):
             ids = np.array(tokens[first : first + _PASS_ROWS], np.int32)[:, None]
@@ -134,7 +135,7 @@ class Context:
     def _grow(self, cells: int) -> None:
         _, caches = _carve([replace(x, rows=cells) for x in self._forms if x.rows == Rows("cells")])
         for old, new in zip(self._caches, caches, strict=False):
-            new[: self.length] = old[: self.length]
+            new[: len(old)] = old
         growing, fixed = iter(caches), iter(self._fixed)
         arrays = [next(growing if x.rows == Rows("cells") else fixed) for x in self._forms]
         self._step, self._caches, self._cells = bind(self._model.step, *arrays), caches, cells

@@ -120,7 +120,8 @@ class CallWriter:
 
 
 def _cause(matcher: LLMatcher) -> str:
-    line = matcher.get_error().partition("\n")[0] or "its schema allows nothing there"
+    first, *lines = matcher.get_error().splitlines() or ["its schema allows nothing there"]
+    line = " ".join([first, *(x[7:] for x in lines if x.startswith("error: "))])  # of a pattern
     return line.rpartition("failed to compile JSON schema: ")[2].rstrip(".")[:200]
 
 
@@ -132,7 +133,7 @@ def _call(offer: Offer, rule: str) -> Iterator[str]:
     """
     schema = _tightened(offer.parameters | {"type": "object"})
     opening = f'{{"name":{compact(offer.name)},"arguments":'
-    if offer.keys is None or len(offer.keys) > _MOST_FLAGS:
+    if not offer.keys or len(offer.keys) > _MOST_FLAGS:
         yield f'{rule}: {json.dumps(opening, ensure_ascii=False)} {_value(schema)} "}}"'
         return
     definitions = {key: schema[key] for key in DEFINITIONS if key in schema}

@@ -9,12 +9,17 @@ from stapes.engine.program import Heads, Instruction, Tensor
 from stapes.engine.storage import DType
 from stapes.errors import EngineError
 
+KEY_BLOCK = 64
+
 _ANY_DISTANCE = 1 << 30
 
 
 @dataclass(frozen=True)
 class Causal:
-    """One layer's keys and values, a row for each position, and which of them a token sees."""
+    """One layer's keys and values, a row for each position, and which of them a token sees.
+
+    The rows of `keys` are used in whole blocks of KEY_BLOCK, and each block is stored transposed.
+    """
 
     keys: Tensor  # updated in place
     values: Tensor  # updated in place
