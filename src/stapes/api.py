@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from stapes.audio.source import About, Audio, Tape, read_blocks
+from stapes.audio.turns import TurnFinder, TurnRules
 from stapes.engine.executor import Executor, create_executor
 from stapes.engine.storage import Floats
 from stapes.errors import require_count
@@ -60,7 +61,7 @@ class Model:
         track: int | None = None,
         progress: Callable[[Passage], object] | None = None,
     ) -> Transcript:
-        """Transcribe a path, a binary file, or 16 kHz mono floats.
+        """Transcribe a path, a binary file, 16 kHz mono floats, or an iterator of such arrays.
 
         Args:
             language: A code, or a short list of codes to detect among. None detects among all.
@@ -112,6 +113,15 @@ class Model:
         languages = allowed_languages(language, self._transcriber.languages)
         options = Options(languages, lookahead=att_context_right, keywords=clean_keywords(keywords))
         return self._transcriber.stream(options)
+
+    def turn_finder(self, rules: TurnRules) -> TurnFinder:
+        """Voice activity for live audio, on this model's engine."""
+        return self._transcriber.turn_finder(rules)
+
+    @property
+    def lookaheads(self) -> list[int]:
+        """The values of `att_context_right` that the model offers, if any."""
+        return list(self._transcriber.lookaheads)
 
     def embed(self, audio: Audio) -> Floats:
         """The encoder's output, float32 [frames, width]. A frame is 20 ms in Whisper, else 80."""

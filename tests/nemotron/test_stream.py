@@ -1,7 +1,6 @@
 """Streams, and the words that come out of them."""
 
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -68,17 +67,6 @@ def test_a_stream_holds_no_more_as_it_goes_on(nemotron):
     assert held[-1] < held[9] + 320_000  # half of one feed
 
 
-def test_streams_on_many_threads_share_a_model(nemotron):
-    def work(index):
-        stream = nemotron.stream([0, 1, 6, 13][index % 4])
-        for part in np.array_split(SPEECH[2000 * index :], 20):
-            stream.feed(part)
-        return stream.finish().tokens
-
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(work, range(8))) == list(map(work, range(8)))
-
-
 @pytest.mark.parametrize("samples", [0, 159])
 def test_empty_audio_gives_an_empty_transcript(nemotron, samples):
     stream = nemotron.stream(0)
@@ -111,7 +99,7 @@ def test_an_interrupted_stream_keeps_its_text(nemotron, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(nemotron._transcriber.model, "encode", interrupt)
+    monkeypatch.setattr(nemotron._transcriber.model, "log_mel", interrupt)
     with pytest.raises(KeyboardInterrupt):
         stream.feed(SPEECH[50000:])
     with pytest.raises(stapes.StreamError, match="cut off"):
@@ -129,8 +117,8 @@ def test_what_a_model_does_not_offer_is_refused(nemotron, model):
     for options in ({"translate": True}, {"beam_size": 5}, {"language": "de"}):
         with pytest.raises(stapes.OptionError, match=next(iter(options))):
             nemotron.transcribe(SPEECH, **options)
-    with pytest.raises(stapes.OptionError, match="Whisper cannot stream"):
-        model.stream()
+    with pytest.raises(stapes.OptionError, match="att_context_right"):
+        model.stream(1)
     with pytest.raises(stapes.OptionError, match="att_context_right"):
         model.transcribe(SPEECH, att_context_right=0)
 

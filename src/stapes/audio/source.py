@@ -18,7 +18,7 @@ from stapes.errors import AudioError, first_line, require_count
 
 MAX_TRACK = 999
 
-Audio = str | os.PathLike[str] | BinaryIO | Array | Sequence[float]
+Audio = str | os.PathLike[str] | BinaryIO | Array | Sequence[float] | Iterator[Floats]
 
 # Full scale is 1. This leaves room for overshoot and keeps squares far from overflowing.
 _LOUDEST = 1e5
@@ -77,6 +77,8 @@ def _blocks(audio: Audio, about: About, track: int | None) -> Iterator[Array]:
 
         about.name = str(getattr(audio, "name", about.name))
         yield from decode(cast(BinaryIO, audio), about, track)
+    elif isinstance(audio, Iterator):
+        yield from map(as_samples, audio)
     else:
         samples = as_samples(audio, "a path, a binary file or 16 kHz floats")
         if track:

@@ -22,13 +22,13 @@ FRAMES = np.dtype(
 )
 
 _BATCH = 512  # frames
-_REACH = 48  # frames to either side that set a frame's gain, and that decide whether it is kept
+REACH = 48  # frames to either side that set a frame's gain, and that decide whether it is kept
 
 _LEVEL, _MOST_GAIN = 0.1, 1000
 
 # Speech is a run of frames that are all likely, some of them sure. Pauses of up to twice the margin
 # stay whole. benchmarks/recordings.py measures what these cost in words.
-_LIKELY, _SURE, _LEAST_SURE, _MARGIN = 0.2, 0.5, 2, 24
+LIKELY, SURE, LEAST_SURE, MARGIN = 0.2, 0.5, 2, 24
 
 
 def all_frames(tape: Tape) -> Iterator[Array]:
@@ -41,11 +41,11 @@ def all_frames(tape: Tape) -> Iterator[Array]:
 
 def voiced_frames(tape: Tape, detector: Silero) -> Iterator[Array]:
     for frames, own in _with_neighbours(_judged(tape, detector)):
-        likely = np.pad(frames["odds"] > _LIKELY, 1)
-        sure = np.pad((frames["odds"] > _SURE).cumsum(), (1, 0))
+        likely = np.pad(frames["odds"] > LIKELY, 1)
+        sure = np.pad((frames["odds"] > SURE).cumsum(), (1, 0))
         for start, end in np.flatnonzero(np.diff(likely)).reshape(-1, 2):
-            frames["speech"][start:end] |= sure[end] - sure[start] >= _LEAST_SURE
-        yield frames[own][_nearby_peak(frames["speech"], _MARGIN)[own]]
+            frames["speech"][start:end] |= sure[end] - sure[start] >= LEAST_SURE
+        yield frames[own][_nearby_peak(frames["speech"], MARGIN)[own]]
 
 
 def _judged(tape: Tape, detector: Silero) -> Iterator[Array]:
@@ -57,11 +57,20 @@ def _judged(tape: Tape, detector: Silero) -> Iterator[Array]:
         heard[:, CONTEXT:], heard[1:, :CONTEXT] = samples, samples[:-1, -CONTEXT:]
         heard[0, :CONTEXT] = samples[0, 0]
         heard[-1, CONTEXT + frames["length"][-1] :] = samples[-1, frames["length"][-1] - 1]
-        heard -= heard.mean(1, keepdims=True)
-        loudness = np.sqrt(np.einsum("fi,fi->f", heard, heard) / heard.shape[1])
-        gains = _LEVEL / _nearby_peak(loudness, _REACH).clip(_LEVEL / _MOST_GAIN)
-        frames["odds"][own] = detector(heard[own] * gains[own, None], state)
+        peaks = _nearby_peak(centred(heard), REACH)
+        frames["odds"][own] = detector(heard[own] * gains(peaks[own]), state)
         yield frames[own]
+
+
+def centred(heard: Floats) -> Array:
+    """Takes each row's mean out of it, and returns its loudness."""
+    heard -= heard.mean(1, keepdims=True)
+    loudness: Array = np.sqrt(np.einsum("fi,fi->f", heard, heard) / heard.shape[1])
+    return loudness
+
+
+def gains(peaks: Array) -> Array:
+    return np.asarray(_LEVEL / peaks.clip(_LEVEL / _MOST_GAIN)[:, None])
 
 
 def _framed(tape: Tape) -> Iterator[Array]:
@@ -78,10 +87,10 @@ def _with_neighbours(batches: Iterator[Array]) -> Iterator[tuple[Array, slice]]:
     before, batch = np.empty(0, FRAMES), next(batches, None)
     while batch is not None:
         following = next(batches, None)
-        after = before[:0] if following is None else following[:_REACH]
+        after = before[:0] if following is None else following[:REACH]
         frames, end = np.concatenate([before, batch, after]), len(before) + len(batch)
         yield frames, slice(len(before), end)
-        before, batch = frames[:end][-_REACH:], following
+        before, batch = frames[:end][-REACH:], following
 
 
 def _nearby_peak(values: Array, reach: int) -> Array:

@@ -26,6 +26,9 @@ from stapes.cli.common import NoteHandler, report
 _COMMANDS = {
     "transcribe": "transcribe.transcribe",
     "call": "call.call",
+    "listen": "listen.listen",
+    "playground": "listen.listen",
+    "serve": "serve.serve",
     "batch": "batch.batch",
     "embed": "embed.embed",
     "models": "models.models",
@@ -57,6 +60,9 @@ def _root(
 
 
 def _with_command(arguments: list[str]) -> list[str]:
+    if arguments[:2] in (["whistle", "playground"], ["whistle", "compare"]):  # as Cactus has them
+        named = any(x.startswith("--weights") for x in arguments)
+        return [*arguments[1:], *["-m", "whistle"] * (arguments[1] == "playground" and not named)]
     if not arguments or arguments[0] in {"-h", "--help", "--version", *_COMMANDS} - {"transcribe"}:
         return arguments
     rest = arguments[arguments[0] == "transcribe" :]
@@ -74,7 +80,9 @@ def _app(arguments: list[str]) -> typer.Typer:
     )
     for name in _COMMANDS.keys() & arguments[:1] or _COMMANDS:
         module, function = _COMMANDS[name].split(".")
-        app.command(name)(getattr(import_module(f"stapes.cli.{module}"), function))
+        app.command(name, hidden=name == "playground")(
+            getattr(import_module(f"stapes.cli.{module}"), function)
+        )
     return app
 
 

@@ -24,7 +24,7 @@ from stapes.cli.common import (
 )
 from stapes.cli.output import check_output, json_line, writer
 from stapes.errors import AudioError, OptionError
-from stapes.models.catalogue import DEFAULT_MODEL, TOOL_MODEL
+from stapes.models.catalogue import CATALOGUE, DEFAULT_MODEL, TOOL_MODEL
 
 
 def call(
@@ -73,7 +73,7 @@ def call(
         logging.getLogger("stapes").setLevel(logging.WARNING)
     if output:
         check_output(output, [*names, *(models or []), tools, str(system), str(keywords_file)])
-    text_model, speech_model = _sorted_models(models or [])
+    text_model, (speech_model,) = sorted_models(models or [], most_speech=1)
     agent = stapes.Agent(
         tools,
         text_model,
@@ -115,13 +115,15 @@ def call(
         raise typer.Exit(1)
 
 
-def _sorted_models(names: list[str]) -> tuple[str, str]:
-    """The text model and the speech model, given in any order."""
+def sorted_models(names: list[str], most_speech: int = 64) -> tuple[str, list[str]]:
+    """The text model and the speech models, given in any order, or else the default ones."""
     from stapes.formats.cact import CactFile, is_cact
     from stapes.models.store import fetch, find_source
 
     def is_text(name: str) -> bool:
         if isinstance(path := find_source(name), str):
+            if named := [x for x, entry in CATALOGUE.items() if entry.repository == path]:
+                return named == [TOOL_MODEL]
             path = fetch(name)
         if not is_cact(path):
             return False
@@ -130,6 +132,6 @@ def _sorted_models(names: list[str]) -> tuple[str, str]:
 
     text = [name for name in names if is_text(name)]
     speech = [name for name in names if name not in text]
-    if len(text) > 1 or len(speech) > 1:
-        raise OptionError("Give --model at most one text model and one speech model.")
-    return (*text, TOOL_MODEL)[0], (*speech, DEFAULT_MODEL)[0]
+    if len(text) > 1 or len(speech) > most_speech:
+        raise OptionError(f"Give --model at most one text model, and {most_speech} for speech.")
+    return (*text, TOOL_MODEL)[0], speech or [DEFAULT_MODEL]

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import is_
 from typing import Any, Generic
 
@@ -77,24 +77,26 @@ class Passes:
                 live.append(search)
                 search.resume(None)
             elif live:
-                self._pass(live)
+                requests = [search.request for search in live if search.request]
+                outputs = self.compute(requests, [search.slot for search in live])
+                for search, own in zip(live, outputs, strict=True):
+                    search.resume(own)
             else:
                 return
             live = [search for search in live if search.request]
 
-    def _pass(self, live: Sequence[_Search[T]]) -> None:
-        requests = [search.request for search in live if search.request]
+    def compute(self, requests: Sequence[Request], slots: Sequence[int]) -> list[Sequence[Array]]:
+        """One pass: the outputs for each request."""
         self._prepare(requests)
         self._ends[0] = ends = list(accumulate(len(request.tokens) for request in requests))
         tokens = np.array([[t] for request in requests for t in request.tokens], np.int32)
         positions, paths = requests[0].positions, requests[0].paths
         if self._slots > 1:
             positions = np.concatenate([request.positions for request in requests])
-            pairs = zip(requests, live, strict=True)
-            paths = np.concatenate([x.paths * self._slots + search.slot for x, search in pairs])
+            pairs = zip(requests, slots, strict=True)
+            paths = np.concatenate([x.paths * self._slots + slot for x, slot in pairs])
         outputs = self._bound(tokens, positions[:, None], paths)
-        for search, start, end in zip(live, [0, *ends], ends, strict=False):
-            search.resume([x[start:end] for x in outputs])
+        return [[x[start:end] for x in outputs] for start, end in pairwise([0, *ends])]
 
     def _prepare(self, requests: Sequence[Request]) -> None:
         if (cells := max(request.cells for request in requests)) > self._cells:

@@ -23,6 +23,7 @@ from stapes.evaluate.validate import Comparison
 from stapes.models.nemotron import Nemotron, distance_vectors
 from stapes.models.nemotron_settings import WINDOW
 from stapes.models.subsampler import FACTOR
+from stapes.transcription.encoding import EncoderState, SharedEncoder
 from stapes.transcription.families import open_transcriber
 from stapes.transcription.nemotron import NemotronTranscriber
 
@@ -78,7 +79,7 @@ def _encode(model: Nemotron, samples: Floats, lookahead: int) -> Floats:
     features = model.subsampler.whole(mel)
     if lookahead == 0:
         features[1] = model.subsampler.whole(np.pad(mel[:_HISTORY], [(FACTOR, 0), (0, 0)]))[2]
-    _, projected = model.encode(features, model.new_state(lookahead))
+    ((_, projected),) = SharedEncoder(model).compute([(features, EncoderState(lookahead + 1))])
     model.head.join(projected[:1], model.head.start[0])
     return mel
 

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from stapes.audio.mel import MelPower, mel_filters
-from stapes.engine.executor import Stage, bind
-from stapes.engine.memory import aligned_floats
 from stapes.engine.ops import Distances, Filters, Linear, Ops, Ring
 from stapes.engine.program import Program
 from stapes.engine.storage import DType, Floats
@@ -22,15 +18,6 @@ from stapes.models.transducer import Lstm, Predictor, TransducerHead
 _LOG_FLOOR = np.float32(2**-24)
 
 
-@dataclass
-class EncoderState:
-    """What one stream has heard so far, in a fixed amount of memory."""
-
-    chunk: int  # frames that see each other: the lookahead, plus one
-    encoder: Stage  # bound to this stream's rings, the three of each BlockState
-    position: int = 0  # the next frame
-
-
 class Nemotron:
     """The compiled stages of one checkpoint. It holds no state, so threads may share it."""
 
@@ -40,7 +27,7 @@ class Nemotron:
         executor = weights.executor
         self._mel = MelPower(executor, np.hanning(WINDOW), mel_filters(size.bands, FFT_SIZE))
         self.subsampler = _load_subsampler(weights, size)
-        self._encoder = executor.compile(_record_encoder(weights, size, self.subsampler.width))
+        self.encoder = executor.compile(_record_encoder(weights, size, self.subsampler.width))
         out = weights.linear("joint.out", size.vocabulary, size.joint_width)
         self.head = TransducerHead(executor, _load_predictor(weights, size), out)
 
@@ -52,19 +39,6 @@ class Nemotron:
         """[frames, bands]. The samples start half a window before the first frame."""
         features: Floats = np.log(self._mel(emphasized, frames) + _LOG_FLOOR)
         return features
-
-    def new_state(self, lookahead: int) -> EncoderState:
-        size = self.settings
-        lengths = [size.past_frames, size.past_frames, size.taps - 1] * size.layers
-        rings = [aligned_floats(length, size.width) for length in lengths]
-        return EncoderState(lookahead + 1, bind(self._encoder, *rings))
-
-    def encode(self, features: Floats, state: EncoderState) -> tuple[Floats, Floats]:
-        """The output for the next whole chunks, or the last frames, and the joint's view of it."""
-        run = np.array([[0, state.position, len(features), state.chunk]], np.int32)
-        encoded, projected = state.encoder(features, run)
-        state.position += len(features)
-        return encoded, projected
 
 
 def distance_vectors(distances: range, width: int) -> Floats:

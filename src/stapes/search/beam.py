@@ -69,6 +69,9 @@ class Hypothesis(NamedTuple):
         return (self.log_probability + self.boost) / max(len(self.tokens), 1)
 
 
+_EMPTY = Hypothesis()
+
+
 def beam_search(
     decoder: Decoder,
     logits: Floats,
@@ -76,12 +79,14 @@ def beam_search(
     beams: int,
     give_up: Callable[[Tokens], bool],
     keywords: Keywords | None = None,
+    opening: Hypothesis = _EMPTY,
 ) -> Job[Hypothesis]:
     """Search on from one row of logits until `beams` hypotheses have finished, as Whisper does.
 
     `give_up` sees the leading tokens after each step, and must say yes before the decoder is full.
+    The decoder has already read the tokens of `opening`.
     """
-    live, finished, end = [Hypothesis()], list[Hypothesis](), rules.end
+    live, finished, end = [opening], list[Hypothesis](), rules.end
     while True:
         # One more than `beams`, so that the beam stays full if a hypothesis ends.
         offers = _candidates(rules, logits, live, beams + 1 + (_PROMOTABLE if keywords else 0))

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from numbers import Integral
 
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
-from stapes.audio.mel import HOP
 from stapes.audio.source import Tape
 from stapes.audio.windows import Timeline, Window
+from stapes.engine.scheduler import Scheduler
 from stapes.engine.storage import Floats
 from stapes.errors import OptionError
 from stapes.models.blocks import Weights
 from stapes.models.nemotron import Nemotron
-from stapes.models.nemotron_settings import WINDOW
 from stapes.models.pieces import Speller
-from stapes.models.subsampler import FACTOR
 from stapes.search.ranking import Ranker
 from stapes.search.transducer import TransducerSearch
+from stapes.transcription.encoding import PASS_FRAMES, SAMPLES_PER_FRAME, Encoding, SharedEncoder
 from stapes.transcription.results import Passage, Token, Transcript, Update
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
 from stapes.transcription.transcriber import Options, Transcriber
 from stapes.transcription.words import RunningText, split_words, to_segments, to_words
-
-SAMPLES_PER_FRAME = FACTOR * HOP
-
-# The most that share one pass over the weights. More are no faster, and need more memory.
-_PASS_FRAMES = 280
 
 
 class NemotronTranscriber(Transcriber):
@@ -38,23 +33,26 @@ class NemotronTranscriber(Transcriber):
     def __init__(self, weights: Weights) -> None:
         self.model, self.executor = Nemotron(weights), weights.executor
         self.languages = self.model.settings.languages
+        self.lookaheads = self.model.settings.lookaheads
         self._ranker = Ranker(weights.executor, self.model.head.vocabulary)
+        self.encoder = SharedEncoder(self.model)
+        self._encoding = partial(Encoding, self.encoder, Scheduler(self.encoder.compute))
 
     def spelling(self, token: int) -> bytes:
         return self.model.pieces.spellings[token]
 
     def embed(self, tape: Tape) -> Floats:
-        encoding = Encoding(self.model, self.lookahead(None), Stopwatch())
+        encoding = self._encoding(self.lookahead(None), Stopwatch(), live=False)
         rows = [np.empty((0, self.model.settings.width), np.float32)]
-        for samples, last in tape.pieces(_PASS_FRAMES * SAMPLES_PER_FRAME):
-            rows += (encoded for encoded, _ in encoding.advance(samples, last))
+        for samples, last in tape.pieces(PASS_FRAMES * SAMPLES_PER_FRAME):
+            encoding.advance(samples, last, lambda encoded, _: rows.append(encoded))
         return np.concatenate(rows)
 
     def passages(
         self, tape: Tape, options: Options, watch: Stopwatch, live: bool
     ) -> Iterator[Passage]:
         timeline = Timeline()
-        listener = self._listener(options, watch, timeline if options.vad else None)
+        listener = self._listener(options, watch, timeline if options.vad else None, False)
 
         def speech(recording: Tape) -> Iterator[Floats]:
             for frames in self.frames(recording, True, watch):
@@ -62,15 +60,15 @@ class NemotronTranscriber(Transcriber):
                 yield Window(frames).samples
 
         heard = Tape(speech(tape)) if options.vad else tape
-        for samples, last in heard.pieces(_PASS_FRAMES * SAMPLES_PER_FRAME):
+        for samples, last in heard.pieces(PASS_FRAMES * SAMPLES_PER_FRAME):
             listener.hear(samples, last)
             yield listener.passage(tape.position / SAMPLE_RATE, last)
 
     def stream(self, options: Options) -> Stream:
-        return Stream(self._listener(options, Stopwatch(), None))
+        return Stream(self._listener(options, Stopwatch(), None, True))
 
     def lookahead(self, asked: int | None) -> int:
-        offered = self.model.settings.lookaheads
+        offered = self.lookaheads
         if asked is None:
             return offered[0]
         if isinstance(asked, bool) or not isinstance(asked, Integral) or asked not in offered:
@@ -80,46 +78,13 @@ class NemotronTranscriber(Transcriber):
             )
         return int(asked)
 
-    def _listener(self, options: Options, watch: Stopwatch, timeline: Timeline | None) -> _Listener:
+    def _listener(
+        self, options: Options, watch: Stopwatch, timeline: Timeline | None, live: bool
+    ) -> _Listener:
         self.refuse(translate=options.translate, beam_size=options.beams not in (None, 1))
         search = TransducerSearch(self.model.head, self._ranker, self.automaton(options.keywords))
-        encoding = Encoding(self.model, self.lookahead(options.lookahead), watch)
+        encoding = self._encoding(self.lookahead(options.lookahead), watch, live)
         return _Listener(self.model, encoding, search, options.languages[0], timeline)
-
-
-class Encoding:
-    """One stream's way from samples to encoder frames."""
-
-    def __init__(self, model: Nemotron, lookahead: int, stopwatch: Stopwatch) -> None:
-        self._model, self.stopwatch = model, stopwatch
-        self._state = model.new_state(lookahead)
-        self.samples = 0
-        self._previous = 0.0
-        # Emphasised samples, from the first that the next frame reads.
-        lead = WINDOW // 2 - HOP * model.subsampler.reads(range(1)).start
-        self._waiting: Floats = np.zeros(lead, np.float32)
-
-    def advance(self, samples: Floats, last: bool) -> Iterator[tuple[Floats, Floats]]:
-        """Encode every chunk that is now complete, as many to a pass as there are."""
-        model, state = self._model, self._state
-        if len(samples):
-            emphasized = model.emphasize(samples, self._previous)
-            self._waiting = np.concatenate([self._waiting, emphasized])
-            self.samples, self._previous = self.samples + len(samples), float(samples[-1])
-        mel_frames = self.samples // HOP
-        if last:
-            end = model.subsampler.frames(mel_frames)
-        else:
-            heard = (self.samples - WINDOW // 2) // SAMPLES_PER_FRAME + 1
-            end = heard - heard % state.chunk
-        step = max(_PASS_FRAMES // state.chunk, 1) * state.chunk
-        while frames := range(state.position, min(state.position + step, end)):
-            with self.stopwatch.timing("mel"):
-                mel = model.log_mel(self._waiting, len(model.subsampler.reads(frames)))
-            with self.stopwatch.timing("encode"):
-                results = model.encode(model.subsampler(mel, frames, mel_frames), state)
-            self._waiting = self._waiting[len(frames) * SAMPLES_PER_FRAME :]
-            yield results
 
 
 class _Listener:
@@ -139,8 +104,7 @@ class _Listener:
 
     def hear(self, samples: Floats, last: bool = False) -> Update:
         tokens = list[Token]()
-        for _, projected in self._encoding.advance(samples, last):
-            tokens += self._decode(projected)
+        self._encoding.advance(samples, last, lambda _, rows: tokens.extend(self._decode(rows)))
         if last:
             tokens += self._decode(self._nothing, last=True)
         held = b"".join(self._pieces.spellings[token] for token, _, _ in self._search.pending)

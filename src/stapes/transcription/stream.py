@@ -21,7 +21,11 @@ class Listener(Protocol):
 
 
 class Stream:
-    """From `Model.stream`. The result does not depend on how the audio is cut into feeds."""
+    """From `Model.stream`. Streams of one model that are fed at once share its passes.
+
+    The result depends neither on other streams nor on how the audio is cut into feeds, except that
+    Whisper and Whistle skip readings to catch up with a feed of over a second.
+    """
 
     def __init__(self, listener: Listener) -> None:
         self._listener, self._lock = listener, threading.Lock()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from stapes.audio.source import Tape
+from stapes.audio.turns import TurnFinder, TurnRules
 from stapes.audio.voice import all_frames, voiced_frames
 from stapes.engine.executor import Executor
 from stapes.engine.storage import Array, Floats
@@ -15,7 +16,7 @@ from stapes.errors import OptionError
 from stapes.formats.silero import read_silero
 from stapes.models.silero import Silero
 from stapes.search.keywords import Keywords
-from stapes.transcription.results import Passage
+from stapes.transcription.results import Passage, Token
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
 
@@ -32,12 +33,14 @@ class Options:
     lookahead: int | None = None  # in encoder frames
     keywords: tuple[str, ...] = ()
     vad: bool | None = None
+    written: tuple[Token, ...] = ()  # how a window's text must begin
 
 
 class Transcriber(ABC):
     name: str
     languages: list[str]
     executor: Executor
+    lookaheads: Sequence[int] = ()
     _kept: tuple[tuple[str, ...], Keywords] | None = None
 
     @abstractmethod
@@ -45,6 +48,9 @@ class Transcriber(ABC):
         self, tape: Tape, options: Options, watch: Stopwatch, live: bool
     ) -> Iterator[Passage]:
         """If `live`, finished text must not wait for more audio."""
+
+    @abstractmethod
+    def stream(self, options: Options) -> Stream: ...
 
     @abstractmethod
     def embed(self, tape: Tape) -> Floats: ...
@@ -66,8 +72,8 @@ class Transcriber(ABC):
     def _detector(self) -> Silero:
         return Silero(read_silero(), self.executor)
 
-    def stream(self, options: Options) -> Stream:
-        raise OptionError(f"{self.name} cannot stream. Use nemotron, or transcribe the whole.")
+    def turn_finder(self, rules: TurnRules) -> TurnFinder:
+        return TurnFinder(self._detector, rules)
 
     def refuse(self, **options: object) -> None:
         for name, asked in options.items():

@@ -70,7 +70,8 @@ class WhisperTranscriber(WindowedTranscriber):
         with watch.timing("mel"):
             mel = model.log_mel(audible(samples) if guarded else samples)
         with watch.timing("encode"):
-            decoding = Decoding(model, model.listen(*model.encode(mel)), len(samples))
+            memories = model.listen(*model.encode(mel))
+        decoding = Decoding(model, memories, len(samples), self.opening(options, self._rules.end))
         logits = yield from decoding.prompt(options.languages, options.translate)
         watch.note_first_token()
         beams, keywords = self.beams(options), self.automaton(options.keywords)

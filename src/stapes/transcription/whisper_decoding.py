@@ -26,8 +26,10 @@ _SILENT_PROBABILITY, _UNSURE_SCORE = 0.6, -1.0
 
 
 class Decoding:
-    def __init__(self, model: Whisper, memories: Sequence[Array], samples: int) -> None:
-        self._model, self._samples = model, samples
+    def __init__(
+        self, model: Whisper, memories: Sequence[Array], samples: int, written: Hypothesis
+    ) -> None:
+        self._model, self._samples, self._written = model, samples, written
         self._decoder = Sequences(model.text.positions, memories)
         self.language, self._translate, self._prompt_length = "", False, 0
         self._opening: Floats | None = None  # the logits that follow the start token
@@ -40,7 +42,8 @@ class Decoding:
             self._opening = opening
             tags = self._model.tokens.language_tokens
             self.language = max(languages, key=lambda code: float(opening[tags[code]]))
-        logits = yield from self._decoder.extend(self._prompt()[self._decoder.length :])
+        given = [*self._prompt(), *self._written.tokens]
+        logits = yield from self._decoder.extend(given[self._decoder.length :])
         if self._opening is None:
             self._opening = logits[0]
         self._prompt_length = self._decoder.length
@@ -61,7 +64,11 @@ class Decoding:
     ) -> Job[Hypothesis]:
         """The best text after the prompt. A search that loops is retried with growing noise."""
         self._decoder.rewind(self._prompt_length)
-        best = yield from beam_search(self._decoder, logits, rules, beams, self._give_up, keywords)
+        best = yield from beam_search(
+            self._decoder, logits, rules, beams, self._give_up, keywords, self._written
+        )
+        if self._written.tokens:  # a stream has its own way out of a loop
+            return best._replace(finished=best.finished and not self._is_looping(best))
         if self._is_silent(best):
             return Hypothesis(finished=True)
         if not self._is_looping(best):

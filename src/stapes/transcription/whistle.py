@@ -64,7 +64,8 @@ class WhistleTranscriber(WindowedTranscriber):
         if len(options.languages) > 1:
             (opening,) = yield from decoder.extend([prompt.pop()])
             language = max(options.languages, key=lambda code: float(opening[tags[code]]))
-        logits = (yield from decoder.extend([*prompt, tags[language]]))[-1:]
+        written = self.opening(options, self.rules.end)
+        logits = (yield from decoder.extend([*prompt, tags[language], *written.tokens]))[-1:]
         watch.note_first_token()
 
         def give_up(tokens: Tokens) -> bool:
@@ -75,7 +76,9 @@ class WhistleTranscriber(WindowedTranscriber):
             )
 
         beams, keywords = self.beams(options), self.automaton(options.keywords)
-        best = yield from beam_search(decoder, logits, self.rules, beams, give_up, keywords)
+        best = yield from beam_search(
+            decoder, logits, self.rules, beams, give_up, keywords, written
+        )
         watch.tokens += len(best.tokens)
         ids = best.tokens if best.finished else loops.cut_loop(best.tokens)
         spell, odds = Speller(self.model.tokens.pieces), best.log_probabilities

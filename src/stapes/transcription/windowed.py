@@ -5,17 +5,23 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, groupby, pairwise
+from math import log
 
 import numpy as np
 
 from stapes.audio.source import Tape
+from stapes.audio.turns import TurnRules
 from stapes.audio.windows import Window, cut_windows
 from stapes.engine.passes import Passes, Step
-from stapes.engine.sequences import Job
+from stapes.engine.scheduler import Scheduler
+from stapes.engine.sequences import Job, Request
 from stapes.engine.storage import Array
+from stapes.search.beam import Candidate, Hypothesis
 from stapes.transcription.results import Passage, Segment, Token
 from stapes.transcription.stopwatch import Stopwatch
+from stapes.transcription.stream import Stream
 from stapes.transcription.transcriber import Options, Transcriber
 from stapes.transcription.word_times import TimedWord, WordTimer
 from stapes.transcription.words import UNSPACED_LANGUAGES, sentences
@@ -64,6 +70,41 @@ class WindowedTranscriber(Transcriber):
         for passage in watch.each("decode", self._passages(tape, options, watch, live)):
             yield passage if begun else replace(passage, text=passage.text.lstrip())
             begun = begun or bool(passage.text)
+
+    def stream(self, options: Options) -> Stream:
+        from stapes.transcription.agreement import AgreementListener
+
+        self.refuse(att_context_right=options.lookahead is not None)
+        return Stream(AgreementListener(self, self.turn_finder(TurnRules()), options))
+
+    def reread(
+        self, window: Window, options: Options, watch: Stopwatch
+    ) -> tuple[list[Passage], bool]:
+        """One reading of a stream, and whether it is a sound way to go on from what is written."""
+
+        def job() -> Job[tuple[list[Passage], bool]]:
+            if not options.written:
+                return (yield from self._transcribe(window, options, watch)), True
+            reading = yield from self.read(window, options, watch)
+            passage = _to_passage(window, reading, options)
+            is_sound = reading.complete and len(passage.tokens) >= len(options.written)
+            left = is_sound and window.speech_seconds(float(reading.edges()[-1]))
+            return [passage], is_sound and left <= _MOST_UNWRITTEN_SECONDS
+
+        return self._scheduler.run(job())
+
+    @cached_property
+    def _scheduler(self) -> Scheduler[Request, Sequence[Array]]:
+        """Streams share the decoder's passes. The encoder has rows enough without."""
+        return Scheduler(Passes(self.step, _MOST_WINDOWS).compute, _MOST_WINDOWS)
+
+    def opening(self, options: Options, end: int) -> Hypothesis:
+        """What is written, for a search to go on from."""
+        hypothesis, keywords = Hypothesis(), self.automaton(options.keywords)
+        for token in options.written:
+            odds = log(max(token.probability or 0, 1e-9))
+            hypothesis = hypothesis.then(Candidate(token.id, odds), end, keywords)
+        return hypothesis
 
     def _passages(
         self, tape: Tape, options: Options, watch: Stopwatch, live: bool

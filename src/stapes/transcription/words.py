@@ -45,10 +45,11 @@ def to_words(groups: Iterable[Sequence[Token]]) -> list[Word]:
     ]
 
 
-def to_segments(words: Sequence[Word]) -> Iterator[Segment]:
+def to_segments(words: Sequence[Word], space: str = " ") -> Iterator[Segment]:
     """A segment is a sentence, or as much of one as is spoken without a long pause."""
     for run in sentences(words):
-        yield Segment(words[run][0].start, words[run][-1].end, " ".join(w.word for w in words[run]))
+        text = space.join(word.word for word in words[run])
+        yield Segment(words[run][0].start, words[run][-1].end, text)
 
 
 def sentences(words: Sequence[Word]) -> Iterator[slice]:
@@ -72,12 +73,19 @@ class RunningText:
     def __init__(self) -> None:
         self.tokens: list[Token] = []
         self._open: list[Token] = []  # the last word, which more tokens may continue
+        self._complete: list[Word] = []
         self._begun = self._space_due = False
 
-    def extend(self, tokens: Sequence[Token]) -> tuple[str, list[Word]]:
+    def words(self) -> list[Word]:
+        return self._complete + to_words([self._open])
+
+    def extend(
+        self, tokens: Sequence[Token], unspaced: bool = False, closes: bool = False
+    ) -> tuple[str, list[Word]]:
         """The text that these tokens add, and the words that they show to be complete."""
         self.tokens += tokens
-        *complete, self._open = split_words([*self._open, *tokens]) or [[]]
+        *groups, self._open = split_words([*self._open, *tokens], unspaced) + [[]] * closes or [[]]
+        self._complete += (complete := to_words(groups))
         added = "".join(token.text for token in tokens)
         if text := " ".join(added.split()):
             if self._begun and (self._space_due or added[0].isspace()):
@@ -85,4 +93,4 @@ class RunningText:
             self._begun = True
         if added:
             self._space_due = added[-1].isspace()
-        return text, to_words(complete)
+        return text, complete

@@ -1,0 +1,134 @@
+"""Many live streams of Nemotron beside transcribe.cpp, and Whisper streamed beside offline.
+
+    python benchmarks/streams.py nemotron AUDIO.wav MODEL.gguf [--streams 12 16 20]
+    python benchmarks/streams.py whisper MANIFEST [--model whisper-base]
+
+Each Nemotron stream has a thread, and is fed a chunk of 160 ms at a time, at its own phase. A
+chunk's delay runs from when its audio was complete. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+from time import perf_counter, sleep
+
+import numpy as np
+import peers
+from racing import race
+from targets import Targets
+
+import stapes
+from stapes.audio import SAMPLE_RATE
+from stapes.audio.source import read_all
+
+LOOKAHEAD, CHUNK, SECONDS = 1, 2560, 30
+CHUNK_SECONDS = CHUNK / SAMPLE_RATE
+
+
+def play(model, samples, streams, paced):
+    """Each chunk's delay, each stream's time to finish, and the seconds of it all."""
+
+    def one(index):
+        stream, delays = model.stream(LOOKAHEAD), []
+        own = np.roll(samples, 7919 * index)
+        for number, start in enumerate(range(0, len(own), CHUNK), 1):
+            due = began + CHUNK_SECONDS * (number + index / streams) if paced else perf_counter()
+            sleep(max(due - perf_counter(), 0))
+            stream.feed(own[start : start + CHUNK])
+            delays.append(perf_counter() - due)
+        ended = perf_counter()
+        stream.finish()
+        return delays, perf_counter() - ended
+
+    with ThreadPoolExecutor(streams) as pool:
+        began = perf_counter()
+        delays, finishes = zip(*pool.map(one, range(streams)), strict=True)
+    return np.concatenate(delays), finishes, perf_counter() - began
+
+
+def nemotron(args, targets):
+    model, clip = stapes.load(args.file, threads=2), peers.read_wav(args.audio)
+    samples = np.resize(clip, SECONDS * SAMPLE_RATE)
+    print("| Streams | Median delay (ms) | 95th percentile | Worst | Within a chunk |")
+    print("|---:|---:|---:|---:|---:|")
+    for streams in args.streams:
+        delays = play(model, samples, streams, True)[0]
+        share = 100 * np.mean(delays <= CHUNK_SECONDS)
+        figures = (f"{1000 * x:.0f}" for x in np.percentile(delays, [50, 95, 100]))
+        print("", streams, *figures, f"{share:.1f}%", "", sep=" | ", flush=True)
+        if streams == 12:
+            targets.at_least("12 streams, % of chunks within a chunk's time", share, 95)
+
+    peer = {
+        "peer": [
+            sys.executable,
+            peers.__file__,
+            "nemotron",
+            "transcribe.cpp",
+            args.file,
+            "2",
+            args.audio,
+        ]
+    }
+    rounds = [
+        (play(model, clip, 12, False)[2] / 12, race(peer, LOOKAHEAD, 1)["peer"]) for _ in range(3)
+    ]
+    ours, theirs = len(clip) / SAMPLE_RATE / np.median(rounds, 0)
+    print(
+        f"\nTimes real time: {ours:.1f} for 12 streams together, {theirs:.2f} for transcribe.cpp."
+    )
+    targets.at_least("Throughput, over transcribe.cpp's", ours / theirs, 10)
+
+    runs = [play(model, clip[: 2 * SAMPLE_RATE + 300 * n], 1, False) for n in range(9)]
+    chunk, finish = median(np.median(x[0]) for x in runs), median(x[1][0] for x in runs)
+    print(f"One stream: {1000 * chunk:.0f} ms for a chunk, {1000 * finish:.0f} ms to finish.")
+    targets.at_most("Finishing, in chunks' compute time", finish / chunk, 2)
+
+
+def whisper(args, targets):
+    from accuracy import word_error_rate
+
+    model, manifest = stapes.load(args.model, threads=2), Path(args.manifest)
+    clips = [json.loads(line) for line in manifest.read_text("utf-8").splitlines()]
+    offline, live, lags, seconds, changed = [], [], [], 0, 0
+    for clip in clips:
+        samples, stream, text = read_all(manifest.parent / clip["audio"]), model.stream(), ""
+        offline.append(model.transcribe(samples).text)
+        began = perf_counter()
+        for second, start in enumerate(range(0, len(samples), SAMPLE_RATE), 1):
+            update = stream.feed(samples[start : start + SAMPLE_RATE])
+            text += update.text
+            lags += [second - token.end for token in update.tokens]
+        live.append(stream.finish().text)
+        seconds += perf_counter() - began
+        changed += not live[-1].startswith(text)
+    rates = [word_error_rate(clips, texts) for texts in (offline, live)]
+    print("Word error rate: {:.2f}% offline, {:.2f}% streamed.".format(*rates))
+    print(f"A word is committed a median of {median(lags):.1f} s of audio after its end.")
+    targets.at_least("Times real time", sum(clip["duration"] for clip in clips) / seconds, 1)
+    targets.at_most("Points worse than offline", rates[1] - rates[0], 1.5)
+    targets.at_most("Recordings whose committed text changed", changed, 0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    modes = parser.add_subparsers(required=True)
+    mode = modes.add_parser("nemotron")
+    mode.add_argument("audio")
+    mode.add_argument("file")
+    mode.add_argument("--streams", type=int, nargs="+", default=[12, 16, 20])
+    mode.set_defaults(run=nemotron)
+    mode = modes.add_parser("whisper")
+    mode.add_argument("manifest")
+    mode.add_argument("--model", default="whisper-base")
+    mode.set_defaults(run=whisper)
+    args, targets = parser.parse_args(), Targets()
+    args.run(args, targets)
+    sys.exit(targets.report())
+
+
+if __name__ == "__main__":
+    main()

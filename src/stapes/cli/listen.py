@@ -1,0 +1,154 @@
+"""`stapes listen`."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import stat
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import stapes
+from stapes.audio import SAMPLE_RATE
+from stapes.cli.call import sorted_models
+from stapes.cli.common import (
+    MODEL_HELP,
+    DepthOption,
+    KeywordsFileOption,
+    KeywordsOption,
+    LanguageOption,
+    LookaheadOption,
+    QuantOption,
+    ThreadsOption,
+    WordTimesOption,
+    gather_keywords,
+    printable,
+)
+
+if TYPE_CHECKING:
+    from stapes.audio.live import Feed
+    from stapes.cli.screen import Display
+    from stapes.transcription.dictation import Event
+
+log = logging.getLogger("stapes")
+
+_RAW = "Raw PCM on standard input"
+_CATCH_UP_SECONDS = 8
+_LINGER_SECONDS = 0.25  # after Ctrl-C, for the audio that is still on its way
+
+
+def listen(
+    recording: Annotated[
+        str | None,
+        typer.Argument(
+            help="A file to play through, or - for raw PCM. By default, the microphone."
+        ),
+    ] = None,
+    models: Annotated[
+        list[str] | None, typer.Option("--model", "-m", "--weights", help=MODEL_HELP)
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="A microphone's number or name.")] = None,
+    list_devices: Annotated[bool, typer.Option("--list-devices", help="List them.")] = False,
+    language: LanguageOption = None,
+    keywords: KeywordsOption = None,
+    keywords_file: KeywordsFileOption = None,
+    word_timestamps: WordTimesOption = False,
+    pause_ms: Annotated[int, typer.Option(min=100, max=60_000, help="Ends a turn.")] = 768,
+    tools: Annotated[str | None, typer.Option(help="Answer each turn with these tools.")] = None,
+    format: Annotated[
+        Literal["text", "json"] | None, typer.Option(help="By default, JSON lines if piped.")
+    ] = None,
+    quant: QuantOption = None,
+    depth: DepthOption = None,
+    threads: ThreadsOption = None,
+    stream_att_right: LookaheadOption = None,
+    rate: Annotated[int, typer.Option(rich_help_panel=_RAW)] = SAMPLE_RATE,
+    channels: Annotated[int, typer.Option(rich_help_panel=_RAW)] = 1,
+    encoding: Annotated[
+        Literal["u8", "s16le", "s24le", "s32le", "f32le", "mulaw", "alaw"],
+        typer.Option(rich_help_panel=_RAW),
+    ] = "s16le",
+) -> None:
+    """Write speech down as it is spoken, from the microphone or from piped raw PCM."""
+    from stapes.audio import live
+    from stapes.audio.pcm import PcmReader
+
+    if list_devices:
+        for number, name, is_default in live.microphones():
+            print(f"{number:3} {printable(name)}{' (default)' * is_default}")
+        return
+    feed = live.Feed()
+    with ExitStack() as opened:
+        # The audio starts before the model loads, so that the first word is kept.
+        if recording == "-" or (recording is None and device is None and _is_piped()):
+            live.from_pipe(feed, 0, PcmReader(rate, encoding, channels))
+        elif recording is not None:
+            live.from_recording(feed, recording)
+        else:
+            log.info("Listening to %s.", opened.enter_context(live.from_microphone(feed, device)))
+
+        from stapes.audio.turns import TurnRules
+        from stapes.audio.windows import FRAME_SECONDS
+        from stapes.cli.screen import open_display
+        from stapes.transcription.dictation import Dictation, Settings
+
+        text_model, (speech_model,) = sorted_models(models or [], most_speech=1)
+        model = stapes.load(speech_model, quant, threads=threads, depth=depth)
+        agent = stapes.Agent(tools, text_model, threads=threads) if tools else None
+        favoured = gather_keywords(keywords, keywords_file) + (agent.keywords if agent else [])
+        rules = TurnRules(pause_frames=round(pause_ms / 1000 / FRAME_SECONDS))
+        dictation = Dictation(Settings(model, rules, stream_att_right, language, favoured))
+        opened.enter_context(_ending_at_signal(feed))
+        display = opened.enter_context(open_display(format, feed, dictation, word_timestamps))
+        try:
+            while (samples := feed.take(_CATCH_UP_SECONDS * SAMPLE_RATE, 0.05)) is not None:
+                display.poll()
+                _show(dictation.feed(samples), display, agent)
+        except stapes.AudioError:
+            _show(dictation.end_turn(), display, agent)
+            raise
+        _show(dictation.end_turn(), display, agent)
+
+
+def _show(events: Iterable[Event], display: Display, agent: stapes.Agent | None) -> None:
+    for event in events:
+        if isinstance(event, stapes.Transcript) and agent and event.text:
+            try:
+                display.show(event, agent.complete(event.text))
+            except stapes.OptionError as error:  # a turn too long to be a request
+                display.show(event)
+                log.warning("%s", error)
+        else:
+            display.show(event)
+
+
+def _is_piped() -> bool:
+    """Not merely "no terminal": a service's standard input is the null device."""
+    mode = os.fstat(0).st_mode if sys.stdin else 0
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
+
+
+@contextmanager
+def _ending_at_signal(feed: Feed) -> Iterator[None]:
+    """The first Ctrl-C ends the audio, and all that was heard is still written. A second stops."""
+    numbers = (signal.SIGINT, signal.SIGTERM)
+
+    def restore() -> None:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+    def ending(*_: object) -> None:
+        restore()
+        threading.Timer(_LINGER_SECONDS, feed.end).start()
+
+    before = [signal.signal(number, ending) for number in numbers]
+    try:
+        yield
+    finally:
+        restore()

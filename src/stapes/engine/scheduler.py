@@ -1,0 +1,115 @@
+"""Runs jobs from any number of threads side by side, so that one pass over the weights serves all.
+
+A job is a generator that yields the rows it needs next. One worker runs every job, the small steps
+between passes too: in the callers' own threads, each of those would wait for a whole pass.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, Generic, TypeVar
+
+Rows = TypeVar("Rows")
+Outputs = TypeVar("Outputs")
+T = TypeVar("T")
+
+_IDLE_SECONDS = 1.0  # after which the worker ends
+
+
+@dataclass(eq=False)
+class _Ticket:
+    job: Generator[Any, Any, Any]
+    bulk: bool
+    done: threading.Event = field(default_factory=threading.Event)
+    slot: int = 0
+    rows: Any = None
+    result: Any = None
+    error: BaseException | None = None
+    abandoned: bool = False
+
+    def resume(self, outputs: object) -> None:
+        try:
+            if self.abandoned:
+                raise StopIteration
+            self.rows = self.job.send(outputs)
+        except StopIteration as stop:
+            self.result = stop.value
+            self.end()
+        except BaseException as error:
+            self.end(error)
+
+    def end(self, error: BaseException | None = None) -> None:
+        self.job.close()
+        self.error, self.rows = error, None
+        self.done.set()
+
+
+class Scheduler(Generic[Rows, Outputs]):
+    """`compute(rows, slots)` is one pass. A job keeps its slot, below `most_jobs`, to its end."""
+
+    def __init__(
+        self,
+        compute: Callable[[Sequence[Rows], Sequence[int]], Sequence[Outputs]],
+        most_jobs: int = 1 << 30,
+    ) -> None:
+        self._compute, self._most_jobs = compute, most_jobs
+        self._waiting, self._arrival = deque[_Ticket](), threading.Condition()
+        self._worker: threading.Thread | None = None
+
+    def run(self, job: Generator[Rows, Outputs, T], bulk: bool = False) -> T:
+        """Every pass serves all live jobs, and one of the `bulk` ones, which take turns."""
+        ticket = _Ticket(job, bulk)
+        with self._arrival:
+            if not (self._worker and self._worker.is_alive()):  # a fork leaves it behind
+                self._worker = threading.Thread(target=self._serve, name="stapes", daemon=True)
+                self._worker.start()
+            self._waiting.append(ticket)
+            self._arrival.notify()
+        try:
+            while not ticket.done.wait(0.1):  # Windows sees no Ctrl-C in an endless wait
+                pass
+        finally:
+            ticket.abandoned = True
+            ticket.done.wait()
+        try:
+            if ticket.error:
+                raise ticket.error
+        finally:
+            ticket.error = None  # or its traceback would hold the job's state in a cycle
+        result: T = ticket.result
+        return result
+
+    def _serve(self) -> None:
+        while True:
+            with self._arrival:
+                if not self._arrival.wait_for(lambda: self._waiting, _IDLE_SECONDS):
+                    self._worker = None
+                    return
+            running: list[_Ticket] = []
+            while running := self._admit(running):
+                running = self._pass(running)
+
+    def _admit(self, running: list[_Ticket]) -> list[_Ticket]:
+        while self._waiting and len(running) < self._most_jobs:
+            ticket, taken = self._waiting.popleft(), {x.slot for x in running}
+            ticket.slot = next(slot for slot in count() if slot not in taken)
+            ticket.resume(None)
+            running += [ticket] * (not ticket.done.is_set())
+        return running
+
+    def _pass(self, running: list[_Ticket]) -> list[_Ticket]:
+        resting = [x for x in running if x.bulk][1:]
+        batch = [x for x in running if x not in resting]
+        try:
+            outputs = self._compute([x.rows for x in batch], [x.slot for x in batch])
+        except BaseException as error:
+            for ticket in batch:
+                ticket.end(error)
+            return resting
+        for ticket, own in zip(batch, outputs, strict=True):
+            ticket.resume(own)
+        return [x for x in resting + batch if not x.done.is_set()]

@@ -1,0 +1,1 @@
+"""The server: OpenAI's transcription routes, Wyoming, tool calls and a page."""

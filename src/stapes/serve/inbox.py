@@ -1,0 +1,71 @@
+"""Holds a connection's messages until their turn, so that a stream that is behind catches up."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Coroutine
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+_MOST_BYTES = 8 << 20  # that may wait; past it the client is no longer read
+_ITEM_BYTES = 1024  # what any item counts for, on top of its own
+
+
+class Inbox(Generic[T]):
+    """Holds audio as bytes, and any other message as a T."""
+
+    def __init__(self) -> None:
+        self._items, self._bytes = deque[tuple[bytearray | T, int]](), 0
+        self._changed = asyncio.Condition()
+
+    async def put(self, item: bytes | T, size: int = 0) -> None:
+        async with self._changed:
+            await self._changed.wait_for(lambda: self._bytes < _MOST_BYTES)
+            if (
+                isinstance(item, bytes)
+                and self._items
+                and isinstance(last := self._items[-1][0], bytearray)
+            ):
+                last += item
+            else:
+                self._items.append(
+                    (bytearray(item) if isinstance(item, bytes) else item, size + _ITEM_BYTES)
+                )
+                self._bytes += size + _ITEM_BYTES
+            self._bytes += len(item) if isinstance(item, bytes) else 0
+            self._changed.notify_all()
+
+    async def get(self, most_audio: int) -> bytes | T:
+        """Audio that arrived in a row comes as one piece, of up to this many bytes."""
+        async with self._changed:
+            await self._changed.wait_for(lambda: self._items)
+            self._changed.notify_all()
+            first, size = self._items[0]
+            item: bytes | T
+            if isinstance(first, bytearray):
+                item = bytes(first[:most_audio])
+                del first[:most_audio]
+                self._bytes -= len(item)
+                if first:
+                    return item
+            else:
+                item = first
+            self._items.popleft()
+            self._bytes -= size
+            return item
+
+
+async def first_to_end(*coroutines: Coroutine[Any, Any, object]) -> None:
+    """Run them until one ends, and cancel the others."""
+    tasks = [asyncio.ensure_future(coroutine) for coroutine in coroutines]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome

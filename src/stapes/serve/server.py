@@ -1,0 +1,79 @@
+"""Listening, and stopping without losing what is in flight."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import signal
+import socket
+from contextlib import suppress
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from stapes.errors import OptionError, first_line
+from stapes.serve.realtime import MAX_MESSAGE_BYTES
+from stapes.serve.service import Service
+from stapes.serve.wyoming import Wyoming
+
+log = logging.getLogger("stapes")
+
+
+def listening(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address[:2], family=family, backlog=512)
+    except (OSError, UnicodeError) as error:
+        raise OptionError(
+            f"Cannot listen on {host}, port {port}: {first_line(error)}. Choose another."
+        ) from error
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp, service: Service, wyoming: socket.socket | None) -> None:
+        config = uvicorn.Config(
+            app,
+            ws="websockets-sansio",
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            lifespan="off",
+            log_level="critical",  # it would log every client that misbehaves
+            proxy_headers=False,
+            server_header=False,
+        )
+        super().__init__(config)
+        self._service, self._wyoming, self._wyoming_socket = service, Wyoming(service), wyoming
+
+    def run_on(self, http: socket.socket) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again at its end
+            signal.signal(number, lambda *_: setattr(self, "should_exit", True))
+        self.run([http])
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self._wyoming_socket:
+            self.servers.append(
+                await asyncio.start_server(self._wyoming, sock=self._wyoming_socket)
+            )
+            log.info("Wyoming is at %s", _url("tcp", self._wyoming_socket))
+        for http in sockets or []:
+            log.info("Serving %s at %s", ", ".join(self._service.models), _url("http", http))
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Streams end their turns first, since uvicorn would cut them off. It awaits the rest."""
+        log.info("Finishing what is in flight. Press Ctrl-C to stop at once.")
+        for server in self.servers:
+            server.close()
+        self._service.closing.set()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._service.limits.idle_seconds):
+                while self._service.busy["streams"] and not self.force_exit:
+                    await asyncio.sleep(0.05)
+        for connection in self._wyoming.connections:
+            connection.close()
+        await super().shutdown(sockets)
+
+
+def _url(scheme: str, listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"

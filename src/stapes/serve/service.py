@@ -1,0 +1,148 @@
+"""What every protocol shares: the models, the limits, the worker threads and the metrics."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeVar
+
+import prometheus_client as prometheus
+from pydantic import BaseModel, ValidationError
+
+from stapes.api import Model
+from stapes.audio import SAMPLE_RATE
+from stapes.audio.source import About, read_blocks
+from stapes.engine.storage import Floats
+from stapes.serve.refusals import Refusal, invalid, too_large
+
+if TYPE_CHECKING:
+    from stapes.tools.agent import Agent
+
+T = TypeVar("T")
+Fields = TypeVar("Fields", bound=BaseModel)
+Kind = Literal["streams", "requests"]
+
+MAX_KEYWORDS = 5000
+
+_HOSTED = re.compile("whisper-1|gpt-.*|")  # names that clients send unless they are told otherwise
+
+
+@dataclass(frozen=True)
+class Limits:
+    upload_mib: int = 512
+    audio_seconds: int = 4 * 3600
+    streams: int = 32
+    requests: int = 16
+    idle_seconds: float = 60  # that an upload or a Wyoming client may send nothing
+
+
+class Cancelled(Exception):
+    """Ends the work of a client that has left."""
+
+
+class Service:
+    """The first model is the default. All but `work`'s functions run on the event loop."""
+
+    def __init__(
+        self,
+        models: Mapping[str, Model],
+        limits: Limits,
+        lookahead: int | None = None,
+        agent: Agent | None = None,
+    ) -> None:
+        self.models, self.limits, self.agent, self._lookahead = models, limits, agent, lookahead
+        self.busy: dict[Kind, int] = {"streams": 0, "requests": 0}
+        self.started = int(time.time())
+        self.closing, self.agent_turn = asyncio.Event(), asyncio.Lock()
+        self._threads = ThreadPoolExecutor(limits.streams + limits.requests, "stapes-serve")
+        self.registry = registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+        named: dict[str, Any] = {"namespace": "stapes", "registry": registry}
+        self.replies = prometheus.Counter("replies", "HTTP replies", ["route", "status"], **named)
+        self.seconds = prometheus.Histogram("reply_seconds", "Time to reply", ["route"], **named)
+        self.heard = prometheus.Counter("audio_seconds", "Audio transcribed", ["kind"], **named)
+        gauge = prometheus.Gauge("in_progress", "Slots in use", ["kind"], **named)
+        gauge.labels("streams").set_function(lambda: self.busy["streams"])
+        gauge.labels("requests").set_function(lambda: self.busy["requests"])
+
+    def model(self, name: str | None) -> Model:
+        """Only what is loaded. A name is never a path, and downloads nothing."""
+        if name and name in self.models:
+            return self.models[name]
+        if _HOSTED.fullmatch(name or ""):
+            return next(iter(self.models.values()))
+        message = f"The model {name!r:.80} is not served here. Use {', '.join(self.models)}."
+        raise Refusal(404, "model_not_found", message, "model")
+
+    def lookahead(self, model: Model) -> int | None:
+        return self._lookahead if model.lookaheads else None
+
+    @contextmanager
+    def slot(self, kind: Kind) -> Iterator[None]:
+        if self.busy[kind] >= (most := getattr(self.limits, kind)) or self.closing.is_set():
+            cause = "is stopping" if self.closing.is_set() else f"is at its limit of {most} {kind}"
+            raise Refusal(429, "rate_limit_exceeded", f"The server {cause}. Try again shortly.")
+        self.busy[kind] += 1
+        try:
+            yield
+        finally:
+            self.busy[kind] -= 1
+
+    async def work(self, function: Callable[[threading.Event], T]) -> T:
+        """Run it in a thread. If this is cancelled, its event is set, and it is waited for."""
+        left = threading.Event()
+        future = asyncio.get_running_loop().run_in_executor(self._threads, function, left)
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            left.set()
+            await asyncio.gather(future, return_exceptions=True)
+            raise
+
+
+def checked_audio(file: BinaryIO, most_seconds: int, left: threading.Event) -> Iterator[Floats]:
+    """An upload's samples. One that is unreadable or too long is refused here, if it can be."""
+    about, refusal = About("the upload"), ("The recording", f"{most_seconds} seconds")
+
+    def blocks() -> Iterator[Floats]:
+        samples, _ = 0, file.seek(0)
+        with closing(read_blocks(file, about)) as decoded:
+            for block in decoded:
+                if left.is_set():
+                    raise Cancelled
+                samples += len(block)
+                if max(samples / SAMPLE_RATE, (about.seconds or 0) / 1.01) > most_seconds:
+                    raise too_large(*refusal)
+                yield block
+
+    for _ in blocks():
+        if about.seconds:  # else only decoding it all can tell its length
+            break
+    return blocks()
+
+
+def parsed(kind: type[Fields], data: object) -> Fields:
+    """From JSON text, or from plain data."""
+    try:
+        if isinstance(data, str | bytes):
+            return kind.model_validate_json(data)
+        return kind.model_validate(data)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        param = ".".join(map(str, first["loc"])) or None
+        raise invalid(param, f"{param or 'The message'}: {first['msg']}.") from None
+
+
+def keywords_of(keywords: list[str] | None, prompt: str | None) -> list[str]:
+    """A prompt is mostly used as a glossary, so its short, comma-separated entries count too."""
+    entries = (entry.strip(" .") for entry in re.split("[,;:\n]", prompt or ""))
+    found = [*(keywords or []), *(x for x in entries if 0 < len(x.split()) <= 3 and len(x) <= 60)]
+    if len(found) > MAX_KEYWORDS:
+        raise invalid("keywords", f"There are over {MAX_KEYWORDS} keywords. Send fewer.")
+    return found

@@ -1,0 +1,131 @@
+"""The settings of a Realtime session, in both of OpenAI's dialects."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from stapes.audio.pcm import Encoding, PcmReader
+from stapes.audio.turns import TurnRules
+from stapes.audio.windows import FRAME_SECONDS
+from stapes.serve.replies import Json
+from stapes.serve.service import Service, keywords_of, parsed
+from stapes.transcription.dictation import Settings
+
+_FORMATS: dict[str, tuple[Encoding, str]] = {  # with its name in the older dialect
+    "audio/pcm": ("s16le", "pcm16"),
+    "audio/pcmu": ("mulaw", "g711_ulaw"),
+    "audio/pcma": ("alaw", "g711_alaw"),
+}
+_LOOKAHEADS = {"minimal": 0, "low": 1, "medium": 6, "high": 13, "xhigh": 13}
+_PAUSES_MS = {"low": 1500, "medium": 800, "auto": 800, "high": 500}
+_COMMITTED_BY_CLIENTS = ("gpt-live-transcribe", "gpt-realtime-whisper")
+
+
+class Format(BaseModel):
+    type: Literal["audio/pcm", "audio/pcmu", "audio/pcma"] = "audio/pcm"
+    rate: int = Field(default=24000, ge=8000, le=192_000)  # of PCM alone
+
+
+class Transcription(BaseModel):
+    model: str | None = None
+    language: str | None = None
+    languages: list[str] | None = None
+    prompt: str | None = None
+    keywords: list[str] | None = None
+    delay: Literal["minimal", "low", "medium", "high", "xhigh"] | None = None
+
+
+class TurnDetection(BaseModel):
+    type: Literal["server_vad", "semantic_vad"] = "server_vad"
+    threshold: float = Field(default=0.5, ge=0, le=1)
+    prefix_padding_ms: int = Field(default=300, ge=0, le=5000)
+    silence_duration_ms: int = Field(default=500, ge=0, le=60_000)
+    eagerness: Literal["low", "medium", "high", "auto"] = Field(default="auto", exclude=True)
+
+    def rules(self) -> TurnRules:
+        pause = (
+            self.silence_duration_ms if self.type == "server_vad" else _PAUSES_MS[self.eagerness]
+        )
+        lead, pause = (round(ms / 1000 / FRAME_SECONDS) for ms in (self.prefix_padding_ms, pause))
+        return TurnRules(self.threshold, lead, max(pause, 1))
+
+
+class Input(BaseModel):
+    format: Format = Format()
+    transcription: Transcription | None = Transcription()
+    turn_detection: TurnDetection | None = TurnDetection()
+
+
+class Audio(BaseModel):
+    input: Json = {}
+
+
+class Change(BaseModel):
+    """The last three are the older dialect's."""
+
+    audio: Audio = Audio()
+    include: list[str] | None = None
+    input_audio_format: Literal["pcm16", "g711_ulaw", "g711_alaw"] | None = None
+    input_audio_transcription: Json | None = None
+    turn_detection: Json | None = None
+
+
+class Session(BaseModel):
+    input: Input = Input()
+    include: list[str] = []
+    has_chosen_turns: bool = False
+
+    def changed(self, change: Change) -> Session:
+        """An omitted key keeps its value, and null switches it off."""
+        given, new = change.model_fields_set, dict(change.audio.input)
+        for name, (_, older) in _FORMATS.items():
+            new |= {"format": {"type": name}} if older == change.input_audio_format else {}
+        for name, older in (
+            ("transcription", "input_audio_transcription"),
+            ("turn_detection",) * 2,
+        ):
+            new |= {name: getattr(change, older)} if older in given else {}
+        merged = self.input.model_dump()
+        for key, value in new.items():
+            merged[key] = (merged.get(key) or {}) | value if isinstance(value, dict) else value
+        settings, chosen = parsed(Input, merged), self.has_chosen_turns or "turn_detection" in new
+        if (
+            not chosen
+            and settings.transcription
+            and settings.transcription.model in _COMMITTED_BY_CLIENTS
+        ):
+            settings.turn_detection = None
+        include = change.include or [] if "include" in given else self.include
+        return Session(input=settings, include=include, has_chosen_turns=chosen)
+
+    def reader(self) -> PcmReader:
+        form = self.input.format
+        return PcmReader(form.rate if form.type == "audio/pcm" else 8000, _FORMATS[form.type][0])
+
+    def settings(self, service: Service) -> Settings:
+        asked, turns = self.input.transcription or Transcription(), self.input.turn_detection
+        model, lookahead = service.model(asked.model), _LOOKAHEADS.get(asked.delay or "")
+        return Settings(
+            model,
+            turns.rules() if turns else None,
+            lookahead if lookahead in model.lookaheads else service.lookahead(model),
+            asked.languages or asked.language,
+            keywords_of(asked.keywords, asked.prompt),
+        )
+
+    def shown(self, older: bool) -> Json:
+        parts: dict[str, Any] = {
+            key: x and x.model_dump(exclude_none=True) for key, x in dict(self.input).items()
+        }
+        if self.input.format.type != "audio/pcm":
+            del parts["format"]["rate"]
+        shown = {"object": "realtime.transcription_session", "include": self.include}
+        if not older:
+            return shown | {"type": "transcription", "audio": {"input": parts}}
+        return shown | {
+            "input_audio_format": _FORMATS[self.input.format.type][1],
+            "input_audio_transcription": parts["transcription"],
+            "turn_detection": parts["turn_detection"],
+        }

@@ -1,0 +1,235 @@
+"""The routes that take a whole request: transcriptions, translations and tool calls."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import threading
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Literal
+
+from pydantic import BaseModel, Field
+from starlette.datastructures import FormData, UploadFile
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from stapes.serve import replies
+from stapes.serve.inbox import first_to_end
+from stapes.serve.refusals import Refusal, invalid
+from stapes.serve.replies import Json
+from stapes.serve.service import (
+    MAX_KEYWORDS,
+    Cancelled,
+    Service,
+    checked_audio,
+    keywords_of,
+    parsed,
+)
+from stapes.transcription.results import Passage, Transcript
+
+MAX_COMMAND_SECONDS = 120
+
+_EVENT_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
+
+
+class Transcription(BaseModel):
+    model: str | None = None
+    language: str | None = None
+    languages: list[str] = []
+    prompt: str | None = None
+    keywords: list[str] = []
+    response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
+    timestamp_granularities: list[Literal["word", "segment"]] = []
+    include: list[str] = []
+    temperature: float = Field(0, ge=0, le=1)  # a search chooses its own
+    stream: bool = False
+
+
+class Command(BaseModel):
+    input: str | None = None
+    model: str | None = None
+    language: str | None = None
+    max_new_tokens: int = Field(512, ge=1, le=2048)
+    forced: bool = False
+
+
+@dataclass
+class Exchange:
+    """One request, whose body has been read."""
+
+    service: Service
+    fields: Any  # JSON text, or a form's values
+    file: BinaryIO | None
+    send: Send
+
+
+Handler = Callable[[Exchange], Awaitable[Response | None]]
+
+
+class Upload(Response):
+    """Reads a request and answers it. It holds a slot throughout, and ends if its client leaves."""
+
+    def __init__(self, service: Service, handler: Handler) -> None:
+        super().__init__()
+        self._service, self._handler = service, handler
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+
+        async def answer(exchange: Exchange) -> None:
+            if response := await self._handler(exchange):
+                await response(scope, receive, send)
+
+        async def leaving() -> None:
+            await receive()
+
+        with self._service.slot("requests"):
+            try:
+                exchange = Exchange(self._service, *await _read(request), send)
+                await first_to_end(answer(exchange), leaving())
+            finally:
+                await request.close()
+
+
+async def _read(request: Request) -> tuple[Any, BinaryIO | None]:
+    if not request.headers.get("content-type", "").lower().startswith("multipart/"):
+        return await request.body(), None
+    try:
+        form: FormData = await request.form(
+            max_files=1, max_fields=MAX_KEYWORDS + 100, max_part_size=1 << 16
+        )
+    except (HTTPException, LookupError, ValueError) as error:
+        raise invalid(None, f"The form cannot be read: {getattr(error, 'detail', error)}") from None
+    fields: Json = {}
+    for key, value in form.multi_items():
+        if (name := key.removesuffix("[]")) in _LISTS:
+            fields.setdefault(name, []).append(value)
+        elif value != "":
+            fields[key] = value
+    file = fields.get("file")
+    return fields, file.file if isinstance(file, UploadFile) else None
+
+
+_LISTS = {name for name, field in Transcription.model_fields.items() if field.default == []}
+
+
+async def transcribe(exchange: Exchange, translate: bool = False) -> Response | None:
+    service, file = exchange.service, exchange.file
+    if file is None:
+        raise invalid("file", "Send the recording as the part `file` of a multipart form.")
+    asked = parsed(Transcription, exchange.fields)
+    model, form, times = (
+        service.model(asked.model),
+        asked.response_format,
+        asked.timestamp_granularities,
+    )
+    keywords = keywords_of(asked.keywords, asked.prompt)
+    if asked.stream and form in replies.SUBTITLE_TYPES:
+        raise invalid("stream", "Subtitles cannot be streamed. Ask for json or text.")
+
+    def run(left: threading.Event, progress: Callable[[Passage], object]) -> Transcript:
+        def going_on(passage: Passage) -> None:
+            if left.is_set():
+                raise Cancelled
+            progress(passage)
+
+        transcript = model.transcribe(
+            checked_audio(file, service.limits.audio_seconds, left),
+            asked.languages or asked.language,
+            keywords,
+            word_timestamps="word" in times or form in replies.SUBTITLE_TYPES,
+            translate=translate,
+            segment_timestamps=form == "verbose_json",
+            progress=going_on,
+        )
+        service.heard.labels("requests").inc(transcript.duration)
+        return transcript
+
+    def extras(part: Passage | Transcript) -> Json:
+        found = {"logprobs": replies.logprobs(part.tokens)} if "logprobs" in asked.include else {}
+        return found | ({"words": replies.words(part.words)} if "word" in times else {})
+
+    if asked.stream:
+        await _send_events(exchange, run, extras)
+        return None
+    result = await service.work(lambda left: run(left, lambda _: None))
+    if form == "text":
+        return PlainTextResponse(result.text + "\n")
+    if form in replies.SUBTITLE_TYPES:
+        text = await asyncio.to_thread(
+            replies.subtitles, form, result.text, result.words, result.duration
+        )
+        return Response(text, media_type=replies.SUBTITLE_TYPES[form])
+    reply = {"text": result.text, "usage": replies.usage(result.duration)} | extras(result)
+    if form == "json":
+        return JSONResponse(reply | {"languages": replies.languages(result)})
+    reply |= {"task": "translate" if translate else "transcribe", "duration": result.duration}
+    language = "en" if translate else result.language
+    return JSONResponse(reply | {"language": language, "segments": [*replies.segments(result)]})
+
+
+async def _send_events(
+    exchange: Exchange,
+    run: Callable[[threading.Event, Callable[[Passage], object]], Transcript],
+    extras: Callable[[Passage | Transcript], Json],
+) -> None:
+    """The reply starts with its first event, so that a fault before that still gets its status."""
+    loop, passages, begun = asyncio.get_running_loop(), asyncio.Queue[Passage | None](), False
+
+    async def emit(event: Json, more: bool = True) -> None:
+        nonlocal begun
+        if not begun:
+            await exchange.send(
+                {"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS}
+            )
+        begun, body = True, f"data: {json.dumps(event)}\n\n".encode()
+        async with asyncio.timeout(exchange.service.limits.idle_seconds):
+            await exchange.send({"type": "http.response.body", "body": body, "more_body": more})
+
+    def note(passage: Passage) -> None:
+        loop.call_soon_threadsafe(passages.put_nowait, passage)
+
+    working = asyncio.ensure_future(exchange.service.work(lambda left: run(left, note)))
+    working.add_done_callback(lambda _: passages.put_nowait(None))
+    try:
+        while passage := await passages.get():
+            if passage.text:
+                await emit(
+                    {"type": "transcript.text.delta", "delta": passage.text} | extras(passage)
+                )
+        if begun and isinstance(error := working.exception(), Exception):
+            return await emit({"error": Refusal.of(error).fields}, more=False)
+        result = working.result()
+        done = {"type": "transcript.text.done", "text": result.text}
+        await emit(done | {"languages": replies.languages(result)} | extras(result), more=False)
+    except TimeoutError:
+        pass  # the client has stopped reading
+    finally:
+        working.cancel()
+        await asyncio.gather(working, return_exceptions=True)
+
+
+async def complete(exchange: Exchange) -> Response:
+    """Each request stands alone, so one client never steers another's calls."""
+    service, file = exchange.service, exchange.file
+    if (agent := service.agent) is None:
+        raise Refusal(404, "no_tools", "This server has no tools. Start it with --tools.")
+    asked = parsed(Command, exchange.fields)
+    if (file is None) == (asked.input is None):
+        raise invalid("input", "Send either `input`, or a recording as the part `file` of a form.")
+    text, heard, model = asked.input, {}, service.model(asked.model)
+    if file:
+        transcript = await service.work(
+            lambda left: model.transcribe(
+                checked_audio(file, MAX_COMMAND_SECONDS, left), asked.language, agent.keywords
+            )
+        )
+        text, heard = transcript.text, {f"audio_{k}": x for k, x in transcript.summary(()).items()}
+    async with service.agent_turn:
+        reply = await service.work(
+            lambda _: agent.complete(text, max_new_tokens=asked.max_new_tokens, forced=asked.forced)
+        )
+    return JSONResponse(reply | heard)

@@ -1,0 +1,207 @@
+"""Wyoming, the protocol of Home Assistant's voice pipelines: JSON lines and raw PCM over TCP."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+import stapes
+from stapes.audio import SAMPLE_RATE
+from stapes.audio.pcm import Encoding, PcmReader
+from stapes.serve.inbox import Inbox, first_to_end
+from stapes.serve.realtime import CATCH_UP_SECONDS
+from stapes.serve.refusals import Refusal, too_large
+from stapes.serve.replies import Json
+from stapes.serve.service import Service, keywords_of, parsed
+from stapes.transcription.dictation import Settings
+
+MAX_PART_BYTES, MAX_CONNECTIONS = 4 << 20, 512
+
+_ENCODINGS: dict[int, Encoding] = {1: "u8", 2: "s16le", 3: "s24le", 4: "s32le"}
+
+
+class Header(BaseModel):
+    type: str
+    data: Json | None = None
+    data_length: int | None = Field(None, ge=0, le=MAX_PART_BYTES)
+    payload_length: int | None = Field(None, ge=0, le=MAX_PART_BYTES)
+
+
+class Data(BaseModel, extra="allow"):
+    pass
+
+
+class Asked(BaseModel):
+    name: str | None = None
+    language: str | None = None
+    context: Json | None = None
+    transcript_names: list[str] | None = None
+    transcript_terms: list[str] | None = None
+
+
+class Form(BaseModel):
+    rate: int
+    width: Literal[1, 2, 3, 4]
+    channels: int
+
+
+Event = tuple[str, Json]
+
+
+class Utterance:
+    def __init__(self, service: Service, asked: Asked, form: Form) -> None:
+        model, self._service, self._text = service.model(asked.name), service, ""
+        keywords = keywords_of(
+            [*(asked.transcript_names or []), *(asked.transcript_terms or [])], None
+        )
+        self._stream = Settings(
+            model, None, service.lookahead(model), asked.language, keywords
+        ).stream()
+        self.reader, self._seconds = (
+            PcmReader(form.rate, _ENCODINGS[form.width], form.channels),
+            0.0,
+        )
+        self.about = asked.model_dump(include={"language", "context"}, exclude_none=True)
+
+    def feed(self, data: bytes, _: object) -> list[Event]:
+        seconds = len(samples := self.reader(data)) / SAMPLE_RATE
+        self._service.heard.labels("streams").inc(seconds)
+        self._seconds += seconds
+        if self._seconds > (most := self._service.limits.audio_seconds):
+            raise too_large("The utterance", f"{most} seconds")
+        self._text += (added := self._stream.feed(samples).text)
+        return [("transcript-chunk", {"text": self._text})] * bool(added)
+
+    def finish(self, _: object) -> list[Event]:
+        result = self._stream.finish()
+        heard = {"text": result.text} | ({"language": result.language} if result.language else {})
+        return [("transcript", self.about | heard), ("transcript-stop", {})]
+
+
+class Connection:
+    def __init__(
+        self, service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._service, self._reader, self._writer = service, reader, writer
+        self._inbox, self._slot = Inbox[Event](), ExitStack()
+        self._asked, self._due = Asked(), 0  # transcripts that the client has yet to get
+        self._utterance: Utterance | None = None
+
+    async def serve(self) -> None:
+        """Home Assistant overlooks an error, so the connection is closed after one."""
+        try:
+            with self._slot:
+                await first_to_end(self._read(), self._answer())
+        except (asyncio.IncompleteReadError, OSError):  # it left, or it fell silent
+            pass
+        except Exception as error:
+            refusal = Refusal.of(error).fields
+            with suppress(OSError):
+                await self._send([("error", {"text": refusal["message"], "code": refusal["code"]})])
+
+    async def _read(self) -> None:
+        is_open = False
+        while True:
+            kind, data, payload = await self._next()
+            if kind == "audio-start" or (kind == "audio-chunk" and not is_open):
+                await self._inbox.put(("audio-start", dict(parsed(Form, data))))
+                is_open = True
+            if kind == "audio-chunk":
+                await self._inbox.put(payload)
+            elif kind != "audio-start":
+                is_open &= kind != "audio-stop"
+                self._due += kind == "audio-stop"
+                await self._inbox.put((kind, data), len(str(data)))
+
+    async def _next(self) -> tuple[str, Json, bytes]:
+        idle = self._service.limits.idle_seconds
+        while True:
+            try:
+                line = await asyncio.wait_for(self._reader.readuntil(), idle)
+                break
+            except asyncio.LimitOverrunError:
+                raise too_large("An event's first line", "64 KiB") from None
+            except TimeoutError:
+                if not self._due:
+                    raise
+        header = parsed(Header, line)
+        async with asyncio.timeout(idle):
+            block = await self._reader.readexactly(header.data_length or 0)
+            payload = await self._reader.readexactly(header.payload_length or 0)
+        return header.type, (header.data or {}) | dict(parsed(Data, block or b"{}")), payload
+
+    async def _answer(self) -> None:
+        while True:
+            rate = self._utterance.reader.bytes_per_second if self._utterance else 1 << 20
+            match await self._inbox.get(CATCH_UP_SECONDS * rate):
+                case bytes() as audio if self._utterance:
+                    await self._send(await self._service.work(partial(self._utterance.feed, audio)))
+                case ("describe", _):
+                    await self._send([("info", {"asr": [_program(self._service)]})])
+                case ("ping", dict() as data):
+                    await self._send([("pong", {"text": data.get("text")})])
+                case ("transcribe", data):
+                    self._asked = parsed(Asked, data)
+                case ("audio-start", data):
+                    await self._start(parsed(Form, data))
+                case ("audio-stop", _):
+                    await self._stop()
+
+    async def _start(self, form: Form) -> None:
+        self._slot.close()
+        self._slot.enter_context(self._service.slot("streams"))
+        self._utterance = await self._service.work(
+            lambda _: Utterance(self._service, self._asked, form)
+        )
+        await self._send([("transcript-start", self._utterance.about)])
+
+    async def _stop(self) -> None:
+        utterance, self._utterance, self._asked = self._utterance, None, Asked()
+        silence: list[Event] = [("transcript", {"text": ""})]
+        await self._send(await self._service.work(utterance.finish) if utterance else silence)
+        self._slot.close()
+        self._due -= 1
+
+    async def _send(self, events: list[Event]) -> None:
+        for kind, data in events:
+            block = json.dumps(data).encode()
+            self._writer.write(
+                b"%s\n%s" % (json.dumps({"type": kind, "data_length": len(block)}).encode(), block)
+            )
+        await asyncio.wait_for(self._writer.drain(), self._service.limits.idle_seconds)
+
+
+class Wyoming:
+    def __init__(self, service: Service) -> None:
+        self._service, self.connections = service, set[asyncio.StreamWriter]()
+
+    async def __call__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.connections.add(writer)
+        try:
+            if len(self.connections) <= MAX_CONNECTIONS:
+                await Connection(self._service, reader, writer).serve()
+        finally:
+            self.connections.remove(writer)
+            writer.close()
+
+
+def _program(service: Service) -> Json:
+    def named(name: str) -> Json:
+        credit = {"name": name, "url": ""}
+        return {
+            "name": name,
+            "description": name,
+            "attribution": credit,
+            "installed": True,
+            "version": stapes.__version__,
+        }
+
+    models = [
+        named(name) | {"languages": model.languages} for name, model in service.models.items()
+    ]
+    return named("stapes") | {"models": models, "supports_transcript_streaming": True}

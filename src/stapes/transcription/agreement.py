@@ -1,0 +1,155 @@
+"""Streams a model that hears whole windows, by local agreement (Liu et al., 2020).
+
+Each second the turn so far is read again, with its committed text as the start of the answer. The
+words that two readings share are committed. A pause commits the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise, takewhile
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stapes.audio.turns import TurnFinder
+from stapes.audio.voice import FRAMES
+from stapes.audio.windows import FRAME_SECONDS, Window
+from stapes.engine.storage import Array, Floats
+from stapes.models.silero import FRAME
+from stapes.transcription.results import Passage, Token, Transcript, Update
+from stapes.transcription.stopwatch import Stopwatch
+from stapes.transcription.transcriber import Options
+from stapes.transcription.words import (
+    SENTENCE_ENDS,
+    UNSPACED_LANGUAGES,
+    RunningText,
+    split_words,
+    to_segments,
+)
+
+if TYPE_CHECKING:
+    from stapes.transcription.windowed import WindowedTranscriber
+
+STEP_FRAMES = 32  # just over a second
+
+_SECONDS_TO_SETTLE_LANGUAGE = 5
+
+
+class AgreementListener:
+    def __init__(self, model: WindowedTranscriber, finder: TurnFinder, options: Options) -> None:
+        self._model, self._finder = model, finder
+        self._options, self._watch = replace(options, word_timestamps=True), Stopwatch()
+        self._most = model.window_samples // FRAME
+        self._step = max(1, min(STEP_FRAMES, self._most // 4))
+        self._buffer: Array = np.empty(0, FRAMES)
+        self._unread = self._samples = 0  # frames since the last step; all that was fed
+        self._written: list[Token] = []  # what is committed of the buffer
+        self._pending: list[list[Token]] = []  # the words that the last reading added to it
+        self._text, self._language, self._first_language = RunningText(), "", ""
+        self._floor = 0.0  # when the committed text ends
+
+    def hear(self, samples: Floats, last: bool = False) -> Update:
+        """A long feed skips the readings that it has overtaken, so a stream can catch up."""
+        self._samples += len(samples)
+        tokens: list[Token] = []
+        with self._watch.timing("mel"):
+            turns = list(self._finder.feed(samples, last))
+        for frames, ended in turns:
+            while len(frames):
+                taken, frames = np.split(frames, [self._step - self._unread])
+                self._buffer = np.concatenate([self._buffer, taken])
+                self._unread = (self._unread + len(taken)) % self._step
+                is_full = len(self._buffer) + self._step > self._most
+                if not self._unread and (len(frames) < self._step or is_full):
+                    tokens += self._advance(is_full)
+            if ended:
+                tokens += self._end_turn()
+        text, words = self._text.extend(tokens, self._is_unspaced, not self._finder.in_turn)
+        pending = "".join(token.text for word in self._pending for token in word)
+        return Update(text, words, pending if self._text.tokens else pending.lstrip(), tokens)
+
+    def transcript(self) -> Transcript:
+        tokens, words = self._text.tokens, self._text.words()
+        text = " ".join("".join(token.text for token in tokens).split())
+        segments = list(to_segments(words, "" if self._is_unspaced else " "))
+        passage = Passage(text, self._first_language, segments, words, tokens, 0)
+        self._watch.tokens = len(tokens)
+        return self._watch.transcript([passage], self._samples)
+
+    @property
+    def _is_unspaced(self) -> bool:
+        return self._language in UNSPACED_LANGUAGES
+
+    def _advance(self, is_full: bool) -> list[Token]:
+        """The last word is never committed, since the next decides its punctuation."""
+        before, words = self._pending, self._read()
+        shared = takewhile(lambda x: _bare(x[0]) == _bare(x[1]), zip(before, words, strict=False))
+        agreed = min(len(words) if is_full else len(list(shared)), max(len(words) - 1, 0))
+        tokens = self._commit(words, agreed)
+        if len(self._buffer) > self._most // 2:
+            self._trim()
+        if len(self._buffer) + self._step > self._most:  # no word was found to cut at
+            tokens += self._commit(self._pending, len(self._pending))
+            self._buffer, self._written = self._buffer[:0], []
+        return tokens
+
+    def _end_turn(self) -> list[Token]:
+        words = self._read() if len(self._buffer) else []
+        tokens = self._commit(words, len(words))
+        self._buffer, self._written, self._unread = self._buffer[:0], [], 0
+        return tokens
+
+    def _read(self) -> list[list[Token]]:
+        """The words after the committed ones, whose times it also renews."""
+        options, window = self._options, Window(self._buffer, among_others=False)
+        if self._written:
+            options = replace(options, languages=[self._language], written=tuple(self._written))
+        with self._watch.timing("decode"):
+            passages, is_sound = self._model.reread(window, options, self._watch)
+        tokens, count = [x for passage in passages for x in passage.tokens], len(self._written)
+        if not is_sound:  # it looped, or stopped short: try without what is already written
+            self._cut(count, self._written[-1].end or 0)
+            return self._read()
+        self._written = tokens[:count]
+        self._language = next((x.language for x in passages if x.text), self._language)
+        if window.speech_seconds() > _SECONDS_TO_SETTLE_LANGUAGE and tokens:
+            self._options = replace(self._options, languages=[self._language])
+        openings = {id(x.tokens[0]) for x in passages if x.text and not self._is_unspaced}
+        spaced = [
+            replace(x, text=f" {x.text.lstrip()}") if id(x) in openings else x
+            for x in tokens[count:]
+        ]
+        return split_words(spaced, self._is_unspaced)
+
+    def _commit(self, words: list[list[Token]], count: int) -> list[Token]:
+        tokens, self._pending = [token for word in words[:count] for token in word], words[count:]
+        self._written += tokens
+        self._first_language = self._first_language or self._language * bool(tokens)
+        floor, self._floor = self._floor, max([self._floor, *(x.end or 0 for x in tokens)])
+        return [
+            replace(x, start=max(x.start or 0, floor), end=max(x.end or 0, floor)) for x in tokens
+        ]
+
+    def _trim(self) -> None:
+        """Drop committed words, up to the place that is most surely between two of them."""
+        words = [*split_words(self._written, self._is_unspaced), *self._pending[:1]]
+        first, seconds = self._buffer["index"][0] * FRAME_SECONDS, len(self._buffer) * FRAME_SECONDS
+        cuts, count = [], 0
+        for word, following in pairwise(words):
+            end, start, count = word[-1].end or 0, following[0].start or 0, count + len(word)
+            if end - first > seconds / 4:
+                score = min(start - end, 0.4) + 0.3 * word[-1].text.endswith(SENTENCE_ENDS)
+                cuts.append((score, count, (start + end) / 2))
+        if cuts:
+            self._cut(*max(cuts)[1:])
+
+    def _cut(self, tokens: int, seconds: float) -> None:
+        first = np.searchsorted(self._buffer["index"], round(seconds / FRAME_SECONDS))
+        self._buffer = self._buffer[min(first, len(self._buffer) - 1) :]
+        self._written = self._written[tokens:]
+
+
+def _bare(word: Sequence[Token]) -> str:
+    return "".join(filter(str.isalnum, "".join(token.text for token in word).casefold()))

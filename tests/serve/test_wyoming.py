@@ -1,0 +1,108 @@
+"""Wyoming, through the unmodified `wyoming` client."""
+
+import asyncio
+import socket
+
+import numpy as np
+import pytest
+from wyoming import asr
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.client import AsyncTcpClient
+from wyoming.error import Error
+from wyoming.event import Event
+from wyoming.info import Describe, Info
+from wyoming.ping import Ping, Pong
+
+from support.kernels import each
+from support.server import ENDING, SPEECH, pcm, until
+from support.text import words
+
+
+def exchange(server, events, last, times=1):
+    async def talk():
+        async with AsyncTcpClient("127.0.0.1", server.wyoming_port) as client:
+            for event in events:
+                await client.write_event(event if isinstance(event, Event) else event.event())
+            answers = []
+            while [x.type for x in answers].count(last) < times:
+                answers.append(await asyncio.wait_for(client.read_event(), 60))
+            return answers
+
+    return asyncio.run(talk())
+
+
+def utterance(samples, rate=16000, channels=1):
+    data = np.frombuffer(pcm(samples, rate), "<i2").repeat(channels).tobytes()
+    chunks = [AudioChunk(rate, 2, channels, data[i : i + 2048]) for i in range(0, len(data), 2048)]
+    return [AudioStart(rate, 2, channels), *chunks, AudioStop()]
+
+
+@pytest.mark.hub
+def test_describe_and_ping(server, tiny):
+    info, pong = exchange(server, [Describe(), Event("unheard-of"), Ping("é")], "pong")
+    (program,) = Info.from_event(info).asr
+    assert (program.name, program.installed, program.supports_transcript_streaming) == (
+        "stapes",
+        True,
+        True,
+    )
+    assert [(x.name, x.installed, x.languages) for x in program.models] == [
+        ("whisper-tiny", True, tiny.languages),
+        ("digits", True, ["en"]),
+    ]
+    assert Pong.from_event(pong).text == "é"
+
+
+@pytest.mark.hub
+@each(("rate", "channels"), [(16000, 1), (44100, 2)])
+def test_a_streamed_transcript(server, rate, channels):
+    asked = asr.Transcribe(language="en-GB", context={"room": "hall"})
+    start, *chunks, whole, _ = exchange(
+        server, [asked, *utterance(SPEECH, rate, channels)], "transcript-stop"
+    )
+    transcript = asr.Transcript.from_event(whole)
+    assert asr.TranscriptStart.from_event(start).context == transcript.context == {"room": "hall"}
+    assert (ENDING in words(transcript.text), transcript.language) == (True, "en")
+    assert chunks
+    assert all(transcript.text.startswith(asr.TranscriptChunk.from_event(x).text) for x in chunks)
+
+
+@pytest.mark.hub
+def test_silence_is_an_empty_transcript_and_the_connection_goes_on(server):
+    answers = exchange(
+        server, [*utterance(0 * SPEECH), AudioStop(), *utterance(SPEECH)[1:]], "transcript", 3
+    )
+    assert [bool(x.data["text"]) for x in answers if x.type == "transcript"] == [False, False, True]
+
+
+@each(
+    ("events", "cause"),
+    [
+        ([asr.Transcribe(name="../x"), AudioStart(16000, 2, 1)], "not served"),
+        ([asr.Transcribe(language="xx"), AudioStart(16000, 2, 1)], "language"),
+        ([AudioStart(0, 2, 1)], "sample rate"),
+        ([AudioStart(16000, 9, 1)], "width"),
+        ([AudioChunk(16000, 2, 1, bytes(700_000))], "limit of 20 seconds"),
+    ],
+)
+def test_an_error_names_its_cause(strict, events, cause):
+    assert cause in Error.from_event(exchange(strict, events, "error")[-1]).text
+    until(lambda: strict.busy("streams") == 0)
+
+
+@each(
+    "sent",
+    [
+        b"POST / HTTP/1.1\r\n",
+        b'{"type": "audio-chunk", "payload_length": 99999999999}\n',
+        b'{"type": "ping", "data_length": 2}\n[]',
+        b"",
+        b'{"type": "audio-start", "data": {"rate": 16000, "width": 2, "channels": 1}}\n',
+    ],
+)
+def test_nonsense_or_a_stall_closes_the_connection(strict, sent):
+    with socket.create_connection(("127.0.0.1", strict.wyoming_port), 30) as connection:
+        connection.sendall(sent)
+        answer = connection.makefile("rb").read()
+    assert (b'"error"' in answer) == (sent != b"" and b"audio-start" not in sent)
+    until(lambda: strict.busy("streams") == 0)
