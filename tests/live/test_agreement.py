@@ -14,7 +14,7 @@ from stapes.audio.turns import TurnRules
 from stapes.transcription.dictation import Dictation, Settings, Started, Stopped
 from support import digits, needs
 from support.kernels import each
-from support.server import ENDING, SPEECH, pcm
+from support.server import ENDING, ONSET, SPEECH, pcm
 from support.text import word_error_rate, words
 
 QUIET = np.zeros(48000, np.float32)
@@ -110,9 +110,8 @@ def test_turns_do_not_depend_on_the_feeds(nemotron, cuts):
     assert [[x[:2] for x in turn] for turn in found] == [
         [x[:2] for x in turn] for turn in turns(nemotron, [])
     ]
-    assert [0.032 * turn[0][0] for turn in found] == pytest.approx(
-        [2.25, 5.25 + len(SPEECH) / 16000], abs=0.2
-    )
+    onsets = [0.032 * (turn[0][0] + TurnRules().lead_frames) - ONSET for turn in found]
+    assert onsets == pytest.approx([3, 6 + len(SPEECH) / 16000], abs=0.1)
 
 
 def test_dictation_gives_each_turn_its_own_stream_and_true_times():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 from support import coffee, command, digits, needs
 from support.kernels import each
 from support.server import ENDING, SPEECH, pcm, until
+from support.sound import wav
 from support.text import words
 
 pytestmark = pytest.mark.hub
@@ -35,6 +37,12 @@ def test_piped_pcm_gives_json_lines(tiny):
         assert [word["word"] for word in turn["words"]] == turn["text"].split()
         assert turn["start"] <= turn["words"][0]["start"] < turn["words"][-1]["end"] <= turn["end"]
     assert first["text"].startswith(json.loads(out.splitlines()[0])["text"])
+
+
+def test_a_piped_wav_is_not_taken_for_raw_pcm(tiny):
+    data = wav(np.frombuffer(pcm(SPEECH, 8000), "<i2") / 32768, 8000)
+    out = command.finish(command.start("listen", "-m", tiny.path, "--format", "text"), data)[1]
+    assert words(out).endswith("to the nerves")
 
 
 @each("number", [signal.SIGINT, signal.SIGTERM])
@@ -67,7 +75,7 @@ def test_cactus_command_line_and_errors(run):
 def sound(tmp_path):
     """The environment of a private PulseAudio, whose microphone hears what is played to it."""
     needs.programs("pulseaudio", "pacat")
-    path = tmp_path / "pulse"
+    path = tmp_path / "socket"
     (tmp_path / ".asoundrc").write_text(
         "pcm.!default { type pulse }\nctl.!default { type pulse }\n"
     )
@@ -90,9 +98,9 @@ class Terminal:
 
     def __init__(self, *arguments, **environment):
         self._master, slave = os.openpty()
-        self.screen = pyte.Screen(100, 24)
+        self.screen = pyte.Screen(100, 60)
         self._stream, self.raw = pyte.ByteStream(self.screen), b""
-        environment |= {"TERM": "xterm-256color", "COLUMNS": "100", "LINES": "24"}
+        environment |= {"TERM": "xterm-256color", "COLUMNS": "100", "LINES": "60"}
         line = ["setsid", "--ctty", "--wait", sys.executable, "-m", "stapes", *map(str, arguments)]
         signal.signal(signal.SIGINT, signal.default_int_handler)
         self.process = subprocess.Popen(
@@ -145,8 +153,8 @@ def test_in_a_terminal_with_a_microphone(tiny, sound):
         terminal.process.kill()
     assert terminal.process.returncode == 0
     assert "%  nerves" in terminal.shown()
-    final = words(terminal.raw.decode().partition("%  ")[0].rpartition("\x1b[2K")[2])
-    assert final.startswith(("your smallest", "you are smallest"))
+    final = terminal.shown().partition("Use one of these codes")[2].partition("%")[0]
+    assert re.search(f"(your|you are) smallest .* {ENDING}", words(final))
     assert b"\x1b[2m " in terminal.raw  # pending words are dim
     assert termios.tcgetattr(terminal.slave)[3] & termios.ECHO
 

@@ -40,7 +40,7 @@ def keyed(tiny):
 @pytest.fixture
 def page(browser, keyed):
     page, faults = browser.new_page(http_credentials={"username": "", "password": "sesame"}), []
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(30_000)
     page.on("pageerror", faults.append)
     page.on("request", lambda x: x.url.startswith((keyed.url, "blob:")) or faults.append(x.url))
     page.goto(keyed.url)

@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 
 from support import digits
 from support.kernels import each
-from support.server import ENDING, SPEECH, pcm, serving, until
+from support.server import ENDING, ONSET, SPEECH, pcm, serving, until
 from support.sound import wav
 from support.text import words
 
@@ -58,7 +58,7 @@ def test_the_server_finds_the_turns(server):
     for number, turn in enumerate(turns):
         started, stopped, committed, completed = (x for x in turn if x.type != f"{TEXT}.delta")
         begins = 3000 + number * (3000 + len(SPEECH) / 16)
-        assert started.audio_start_ms == pytest.approx(begins - 300, abs=250)
+        assert started.audio_start_ms == pytest.approx(begins + 1000 * ONSET - 300, abs=100)
         assert stopped.audio_end_ms == pytest.approx(begins + len(SPEECH) / 16 + 900, abs=300)
         assert committed.previous_item_id == (turns[0][0].item_id if number else None)
         assert len({event.item_id for event in turn}) == 1

@@ -14,6 +14,7 @@ from stapes.audio.source import read_all
 from support import command, needs
 
 SPEECH = read_all(needs.SAMPLE)
+ONSET = 0.26  # seconds of silence before it
 ENDING = "it passes every sound that you hear from the air to the nerves"
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from stapes.errors import AudioError, first_line, require_extra
 
 log = logging.getLogger("stapes")
 
+_FILE_STARTS = (b"RIFF", b"OggS", b"fLaC", b"ID3", b"\x1aE\xdf\xa3")
 _MOST_WAITING_SECONDS = 60  # of a source that can be made to wait
 
 
@@ -85,10 +85,16 @@ def from_recording(feed: Feed, audio: Audio) -> None:
 
 
 def from_pipe(feed: Feed, descriptor: int, reader: PcmReader) -> None:
+    """Raw PCM, unless it starts as a file does: most recorders write a WAV header by default."""
+
     def blocks() -> Iterator[Floats]:
         try:
-            while data := os.read(descriptor, 1 << 16):
-                yield reader(data)
+            with open(descriptor, "rb", closefd=False) as pipe:
+                if pipe.peek(4).startswith(_FILE_STARTS):
+                    yield from read_blocks(pipe)
+                    return
+                while data := pipe.read1():
+                    yield reader(data)
         except OSError as error:
             raise AudioError(f"Cannot read standard input: {first_line(error)}.") from error
 

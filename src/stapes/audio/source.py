@@ -75,7 +75,8 @@ def _blocks(audio: Audio, about: About, track: int | None) -> Iterator[Array]:
     elif hasattr(audio, "read"):
         from stapes.audio.decode import decode
 
-        about.name = str(getattr(audio, "name", about.name))
+        if isinstance(own := getattr(audio, "name", None), str):  # a temporary file has none
+            about.name = own
         yield from decode(cast(BinaryIO, audio), about, track)
     elif isinstance(audio, Iterator):
         yield from map(as_samples, audio)

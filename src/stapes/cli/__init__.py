@@ -87,11 +87,11 @@ def _app(arguments: list[str]) -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    if arguments is None:  # the process is ours
-        arguments = sys.argv[1:]
-        gc.set_threshold(100_000)  # what imports and loading make is no garbage
-        atexit.register(gc.freeze)  # nor worth collecting on the way out
-    arguments = _with_command(list(arguments))
+    owns_process = arguments is None
+    arguments = _with_command(list(sys.argv[1:] if arguments is None else arguments))
+    if owns_process and arguments[:1] == ["transcribe"]:
+        gc.disable()  # until the model has loaded, since all that is made before then is kept
+        atexit.register(gc.freeze)  # nor is collecting worth its time on the way out
     # The engine has its own threads. NumPy's would only spin beside them while it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -135,6 +136,9 @@ def transcribe(
 
     began = perf_counter()
     loaded = stapes.load(model, quant, backend, threads, depth)
+    if not gc.isenabled():  # see `main`
+        gc.freeze()
+        gc.enable()
     header = show.header(1000 * (perf_counter() - began))
 
     def run(source: Audio, printout: Printout) -> stapes.Transcript:

@@ -42,6 +42,7 @@ class Server(uvicorn.Server):
             server_header=False,
         )
         super().__init__(config)
+        logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # likewise
         self._service, self._wyoming, self._wyoming_socket = service, Wyoming(service), wyoming
 
     def run_on(self, http: socket.socket) -> None:

@@ -59,7 +59,7 @@ class Cues:
         """Each word, with a space if `text` has one before it. One longer than a line is cut."""
         at, width = 0, self._limits.characters
         for word in words:
-            found = text.find(word.word, at)
+            found = text.find(word.word, at, at + len(word.word) + 1000)
             space = " " * (found != at)
             at = at if found < 0 else found + len(word.word)
             pace = (word.end - word.start) / max(len(word.word), 1)
