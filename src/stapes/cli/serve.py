@@ -51,6 +51,7 @@ def serve(
     """Serve OpenAI's transcription routes, Wyoming, tool calls and a page."""
     require_extra("serve", *_EXTRA)
     from stapes.engine.executor import create_executor
+    from stapes.engine.memory import use_one_heap
     from stapes.models.store import fetch
     from stapes.serve.app import create_app
     from stapes.serve.server import Server, listening
@@ -58,6 +59,7 @@ def serve(
 
     if api_key is not None and not (api_key.isascii() and api_key.split() == [api_key]):
         raise OptionError("The API key must be one word of ASCII characters.")
+    use_one_heap()
     with ExitStack() as opened:
         http = opened.enter_context(listening(host, port))
         home = opened.enter_context(listening(host, wyoming_port)) if wyoming else None

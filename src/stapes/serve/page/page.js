@@ -117,7 +117,8 @@ function show({ type, item_id: id, ...event }) {
 async function transcribeSpeech() {
   if (!navigator.mediaDevices) throw new Error("A microphone needs localhost or HTTPS.");
   say("Waiting for the microphone…");
-  const media = await navigator.mediaDevices.getUserMedia({ audio: true });
+  const untouched = { echoCancellation: false, noiseSuppression: false }; // as in training
+  const media = await navigator.mediaDevices.getUserMedia({ audio: untouched });
   const context = new AudioContext();
   const address = new URL("v1/realtime", location.origin + location.pathname);
   const socket = new WebSocket(address.href.replace(/^http/, "ws"));
