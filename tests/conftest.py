@@ -48,6 +48,7 @@ def executor(request):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STAPES_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("STAPES_BACKEND", "cpu")  # whatever this machine has; gpu/ asks for more
         yield
 
 

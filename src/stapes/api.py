@@ -150,7 +150,8 @@ def load(
     Args:
         quant: F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M. None is Q8_0, or a file as it is.
             A .cact file offers only F32, which runs its weights without rounding any activation.
-        backend: "auto" or "cpu" for the native kernels, "reference" for NumPy.
+        backend: "cpu", "gpu" for the encoders, "gpu:1" to choose one, or "reference" for NumPy.
+            "auto" takes a GPU if the extra `gpu` is installed and finds real hardware.
         threads: None is the CPUs that this process may use, up to 16.
         depth: How many of its decoder's 8 layers Whistle runs, from 2 up. Other models cannot.
     """

@@ -11,6 +11,7 @@ from typing import Any
 
 from stapes.api import Model, TranscribeOptions, load
 from stapes.batch.clips import Clip
+from stapes.engine.cpu import CpuExecutor
 from stapes.errors import AudioError, OptionError
 
 Record = dict[str, Any]
@@ -22,6 +23,7 @@ class Job:
     quant: str | None = None
     depth: int | None = None
     options: TranscribeOptions = field(default_factory=TranscribeOptions)
+    backend: str = "auto"
 
     @cached_property
     def settings(self) -> str:
@@ -31,11 +33,15 @@ class Job:
         return sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
 
     def load(self, threads: int | None) -> Model:
-        return load(self.model, self.quant, threads=threads, depth=self.depth)
+        return load(self.model, self.quant, self.backend, threads, self.depth)
 
-    def check(self) -> None:
-        """Download the model once, and refuse bad options before they fail on every file."""
-        self.load(None).transcribe([], **(self.options | {"track": None}))
+    def check(self) -> bool:
+        """Download the model once, and refuse bad options before they fail on every file.
+
+        Returns whether it runs on the CPU's kernels alone.
+        """
+        (model := self.load(None)).transcribe([], **(self.options | {"track": None}))
+        return isinstance(model.executor, CpuExecutor)
 
     def record(self, clip: Clip, **fields: object) -> Record:
         names = {"file": clip.file} if clip.id is None else {"file": clip.file, "id": clip.id}

@@ -7,14 +7,17 @@ import logging
 import os
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stapes.cli.common import (
+    BackendOption,
     BeamOption,
     DepthOption,
+    DeviceOption,
     KeywordsFileOption,
     KeywordsOption,
     LanguageOption,
@@ -27,6 +30,7 @@ from stapes.cli.common import (
     WordTimesOption,
     gather_keywords,
     report,
+    with_device,
 )
 from stapes.cli.output import check_output, explained_writing
 from stapes.cli.progress import Bar
@@ -41,6 +45,7 @@ log = logging.getLogger("stapes")
 
 MAX_WORKERS = 10_000
 _MOST_DEFAULT_WORKERS = 16  # each holds a model, so further CPUs become threads
+_WORKERS_FOR_A_GPU = 2  # one decodes while the other encodes
 
 
 def batch(
@@ -65,6 +70,8 @@ def batch(
     ] = False,
     workers: Annotated[int | None, typer.Option(help="By default enough for all CPUs.")] = None,
     threads: Annotated[int | None, typer.Option(help="For each worker.")] = None,
+    backend: BackendOption = "auto",
+    device: DeviceOption = None,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or on `local`.")
     ] = None,
@@ -86,11 +93,15 @@ def batch(
     options = TranscribeOptions(language=language, beam_size=beam_size, vad=vad, track=track)
     options["keywords"] = gather_keywords(keywords, keywords_file) or None
     options |= {"translate": translate, "word_timestamps": word_timestamps}
-    job = Job(os.path.abspath(model) if os.path.exists(model) else model, quant, depth, options)
+    model = os.path.abspath(model) if os.path.exists(model) else model
+    job = Job(model, quant, depth, options, with_device(backend, device))
     if output:
         check_output(output, [*inputs, model, str(keywords_file)])
     clips = find_clips(inputs)
-    job.check()
+    is_on_cpu = job.check()
+    if ray in (None, "local"):  # what was found here then holds for the workers
+        job = replace(job, backend="cpu") if is_on_cpu else job
+        workers = workers or (None if is_on_cpu else _WORKERS_FOR_A_GPU)
 
     with explained_writing(output), ExitStack() as stack:
         journal = stack.enter_context(open_journal(output, job.settings)) if output else None

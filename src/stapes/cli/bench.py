@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stapes.cli.common import (
+    BackendOption,
     BeamOption,
+    DeviceOption,
     LanguageOption,
     LookaheadOption,
     ModelOption,
@@ -18,6 +20,7 @@ from stapes.cli.common import (
     SampleArgument,
     ThreadsOption,
     printable,
+    with_device,
 )
 from stapes.models.catalogue import DEFAULT_MODEL
 
@@ -33,6 +36,8 @@ def bench(
     beam_size: BeamOption = None,
     stream_att_right: LookaheadOption = None,
     threads: ThreadsOption = None,
+    backend: BackendOption = "auto",
+    device: DeviceOption = None,
     repeat: Annotated[int, typer.Option("--repeat", "-r", help="Runs after the warm-up.")] = 5,
     format: ReportFormatOption = "text",
 ) -> None:
@@ -43,7 +48,15 @@ def bench(
     from stapes.evaluate.bench import SAMPLE, run_bench
 
     report = run_bench(
-        audio or SAMPLE, model, quant, language, beam_size, stream_att_right, threads, repeat
+        audio or SAMPLE,
+        model,
+        quant,
+        language,
+        beam_size,
+        stream_att_right,
+        with_device(backend, device),
+        threads,
+        repeat,
     )
     print(json.dumps(asdict(report)) if format == "json" else _as_text(report))
 
@@ -51,7 +64,7 @@ def bench(
 def _as_text(r: Report) -> str:
     summary = {
         "Model": f"{printable(r.model)}, loaded in {r.load_ms:.0f} ms",
-        "Kernels": f"{r.kernels}, {r.threads} threads",
+        "Kernels": f"{printable(r.kernels)}, {r.threads} threads",
         "Audio": f"{r.audio_seconds:.1f} s, {r.tokens} tokens",
         "Time": f"{r.total_ms:.0f} ms, {r.times_real_time:.1f}x real time (median of {r.runs})",
         "First token": f"{r.ttft_ms:.0f} ms",

@@ -11,6 +11,8 @@ import typer
 
 import stapes
 from stapes.cli.common import (
+    BackendOption,
+    DeviceOption,
     KeywordsFileOption,
     KeywordsOption,
     LanguageOption,
@@ -21,6 +23,7 @@ from stapes.cli.common import (
     gather_keywords,
     read_lines,
     report,
+    with_device,
 )
 from stapes.cli.output import check_output, json_line, writer
 from stapes.errors import AudioError, OptionError
@@ -59,7 +62,8 @@ def call(
         Path | None, typer.Option("--output", "-o", help="Write to this file.")
     ] = None,
     threads: ThreadsOption = None,
-    backend: Annotated[str, typer.Option(help="auto, cpu, or reference (NumPy).")] = "auto",
+    backend: BackendOption = "auto",
+    device: DeviceOption = None,
     quiet: QuietOption = False,
     format: Annotated[Literal["json"], typer.Option(hidden=True)] = "json",
 ) -> None:
@@ -77,7 +81,9 @@ def call(
     agent = stapes.Agent(
         tools,
         text_model,
-        stapes.load(speech_model, quant, backend, threads, audio_depth) if names else None,
+        stapes.load(speech_model, quant, with_device(backend, device), threads, audio_depth)
+        if names
+        else None,
         system="\n".join(read_lines(system)),
         stateless=True,
         keywords=gather_keywords(keywords, keywords_file),

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from stapes.errors import OptionError
 from stapes.files import numbered_lines
 
 MODEL_HELP = "A name from `stapes models`, a model file, a Whisper folder or a hub repository."
@@ -33,6 +34,10 @@ BeamOption = Annotated[
     typer.Option(help="Beams to search. By default 5 for Whistle or with keywords, else 1."),
 ]
 ThreadsOption = Annotated[int | None, typer.Option(help="By default one for each usable CPU.")]
+BackendOption = Annotated[
+    str, typer.Option(help="auto, cpu, gpu (also vulkan or metal), or reference (NumPy).")
+]
+DeviceOption = Annotated[int | None, typer.Option(min=0, help="A GPU's number in --list-devices.")]
 FeedOption = Annotated[
     int | None, typer.Option(help="Stream the recording, in feeds of this many milliseconds.")
 ]
@@ -62,6 +67,12 @@ VadOption = Annotated[
 TrackOption = Annotated[int | None, typer.Option(help="Which audio track, counted from 0.")]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Show no notes and no progress.")]
 ReportFormatOption = Annotated[Literal["text", "json"], typer.Option("--format")]
+
+
+def with_device(backend: str, device: int | None) -> str:
+    if device is not None and backend in ("cpu", "reference"):
+        raise OptionError("--device chooses a GPU. Leave it out, or use --backend gpu.")
+    return backend if device is None else f"{backend}:{device}"
 
 
 def read_lines(path: Path | None) -> list[str]:

@@ -9,7 +9,14 @@ from typing import Annotated
 import typer
 
 import stapes
-from stapes.cli.common import ModelOption, QuantOption, ThreadsOption
+from stapes.cli.common import (
+    BackendOption,
+    DeviceOption,
+    ModelOption,
+    QuantOption,
+    ThreadsOption,
+    with_device,
+)
 from stapes.cli.output import check_output, explained_writing
 from stapes.files import replacing
 from stapes.models.catalogue import DEFAULT_MODEL
@@ -21,12 +28,14 @@ def embed(
     model: ModelOption = DEFAULT_MODEL,
     quant: QuantOption = None,
     threads: ThreadsOption = None,
+    backend: BackendOption = "auto",
+    device: DeviceOption = None,
 ) -> None:
     """Save the encoder's output, float32 with one row for each frame, as a NumPy file."""
     import numpy as np
 
     check_output(output, [audio, model])
-    loaded = stapes.load(model, quant, threads=threads)
+    loaded = stapes.load(model, quant, with_device(backend, device), threads)
     rows = loaded.embed(sys.stdin.buffer if audio == "-" else audio)
     with explained_writing(output), replacing(output) as partial, partial.open("wb") as file:
         np.save(file, rows)

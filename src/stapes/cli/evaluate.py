@@ -13,8 +13,10 @@ import typer
 
 import stapes
 from stapes.cli.common import (
+    BackendOption,
     BeamOption,
     DepthOption,
+    DeviceOption,
     FeedOption,
     KeywordsFileOption,
     KeywordsOption,
@@ -28,6 +30,7 @@ from stapes.cli.common import (
     gather_keywords,
     printable,
     report,
+    with_device,
 )
 from stapes.cli.output import check_output, json_line, writer
 from stapes.cli.progress import Bar
@@ -54,6 +57,8 @@ def evaluate(
     stream_chunk_ms: FeedOption = None,
     stream_att_right: LookaheadOption = None,
     threads: ThreadsOption = None,
+    backend: BackendOption = "auto",
+    device: DeviceOption = None,
     limit: Annotated[int | None, typer.Option(min=1, help="This many, evenly spread.")] = None,
     worst: Annotated[int, typer.Option(min=0, help="How many of the worst to show.")] = 5,
     output: Annotated[
@@ -75,7 +80,10 @@ def evaluate(
     if output:
         inputs = map(str, (manifest, manifest / "manifest.jsonl", model, against, keywords_file))
         check_output(output, [*inputs, *(clip.file for clip in clips)])
-    began, loaded = perf_counter(), stapes.load(model, quant, threads=threads, depth=depth)
+    began, loaded = (
+        perf_counter(),
+        stapes.load(model, quant, with_device(backend, device), threads, depth),
+    )
     header = {"type": "batch_header", "load_ms": round(1000 * (perf_counter() - began), 1)}
 
     def run(spoken: str | None, audio: Audio) -> stapes.Transcript:

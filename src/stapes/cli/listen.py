@@ -19,6 +19,7 @@ from stapes.audio import SAMPLE_RATE
 from stapes.cli.call import sorted_models
 from stapes.cli.common import (
     MODEL_HELP,
+    BackendOption,
     DepthOption,
     KeywordsFileOption,
     KeywordsOption,
@@ -67,6 +68,7 @@ def listen(
     quant: QuantOption = None,
     depth: DepthOption = None,
     threads: ThreadsOption = None,
+    backend: BackendOption = "auto",
     stream_att_right: LookaheadOption = None,
     rate: Annotated[int, typer.Option(rich_help_panel=_RAW)] = SAMPLE_RATE,
     channels: Annotated[int, typer.Option(rich_help_panel=_RAW)] = 1,
@@ -99,7 +101,7 @@ def listen(
         from stapes.transcription.dictation import Dictation, Settings
 
         text_model, (speech_model,) = sorted_models(models or [], most_speech=1)
-        model = stapes.load(speech_model, quant, threads=threads, depth=depth)
+        model = stapes.load(speech_model, quant, backend, threads, depth)
         agent = stapes.Agent(tools, text_model, threads=threads) if tools else None
         favoured = gather_keywords(keywords, keywords_file) + (agent.keywords if agent else [])
         rules = TurnRules(pause_frames=round(pause_ms / 1000 / FRAME_SECONDS))

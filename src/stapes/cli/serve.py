@@ -13,7 +13,16 @@ import typer
 
 import stapes
 from stapes.cli.call import sorted_models
-from stapes.cli.common import MODEL_HELP, LookaheadOption, QuantOption, ThreadsOption, read_lines
+from stapes.cli.common import (
+    MODEL_HELP,
+    BackendOption,
+    DeviceOption,
+    LookaheadOption,
+    QuantOption,
+    ThreadsOption,
+    read_lines,
+    with_device,
+)
 from stapes.errors import OptionError, require_extra
 
 log = logging.getLogger("stapes")
@@ -41,6 +50,8 @@ def serve(
     system: Annotated[Path | None, typer.Option(help="A file of facts for /complete.")] = None,
     quant: QuantOption = None,
     threads: ThreadsOption = None,
+    backend: BackendOption = "auto",
+    device: DeviceOption = None,
     stream_att_right: LookaheadOption = None,
     max_upload_mib: Annotated[int, typer.Option(min=1, rich_help_panel=_LIMITS)] = 512,
     max_audio_seconds: Annotated[int, typer.Option(min=1, rich_help_panel=_LIMITS)] = 4 * 3600,
@@ -67,7 +78,7 @@ def serve(
             cause = "Wyoming has no key" if api_key else "there is no --api-key"
             log.warning("Anyone who can reach this machine can use the server, since %s.", cause)
         text_model, names = sorted_models(models or [])
-        executor = create_executor("auto", threads)  # one pool, in which the models take turns
+        executor = create_executor(with_device(backend, device), threads)  # the models take turns
         loaded = {_public(x): stapes.Model(fetch(x, quant), executor, quant) for x in names}
         if len(loaded) < len(names):
             raise OptionError("Two models would be served under one name. Rename a file.")

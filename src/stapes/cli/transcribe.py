@@ -17,8 +17,10 @@ import typer
 import stapes
 from stapes.audio import SAMPLE_RATE
 from stapes.cli.common import (
+    BackendOption,
     BeamOption,
     DepthOption,
+    DeviceOption,
     FeedOption,
     KeywordsFileOption,
     KeywordsOption,
@@ -33,8 +35,10 @@ from stapes.cli.common import (
     VadOption,
     WordTimesOption,
     gather_keywords,
+    printable,
     read_lines,
     report,
+    with_device,
 )
 from stapes.cli.output import (
     SUBTITLES,
@@ -90,7 +94,9 @@ def transcribe(
         Path | None, typer.Option("--output", "-o", help="Write to this file.")
     ] = None,
     threads: ThreadsOption = None,
-    backend: Annotated[str, typer.Option(help="auto, cpu, or reference (NumPy).")] = "auto",
+    backend: BackendOption = "auto",
+    device: DeviceOption = None,
+    list_devices: Annotated[bool, typer.Option("--list-devices", help="List the GPUs.")] = False,
     quiet: QuietOption = False,
     max_line_chars: Annotated[int, typer.Option(rich_help_panel=_CUES)] = CueLimits.characters,
     max_lines: Annotated[int, typer.Option(rich_help_panel=_CUES)] = CueLimits.lines,
@@ -113,6 +119,14 @@ def transcribe(
     kv_type: Annotated[Literal["auto", "f32", "f16"], typer.Option(hidden=True)] = "auto",
 ) -> None:
     """Turn recordings into text. A bad one does not stop the others, but the status is then 1."""
+    if list_devices:
+        from stapes.engine.gpu.executor import list_adapters
+
+        for number, adapter in enumerate(adapters := list_adapters()):
+            print(f"{number:3} {printable(adapter.name)} ({adapter.api}, {adapter.kind})")
+        if not adapters:
+            report("There is no GPU device. Check its driver.")
+        return
     names = [*(audio or []), *(needle_audio or []), *read_lines(batch)]
     if not names and not batch:
         raise OptionError("There is nothing to transcribe. Name a recording, or see --help.")
@@ -135,7 +149,7 @@ def transcribe(
     show = (BatchRenderer if batch_jsonl else Renderer)(format, timestamps, labelled)
 
     began = perf_counter()
-    loaded = stapes.load(model, quant, backend, threads, depth)
+    loaded = stapes.load(model, quant, with_device(backend, device), threads, depth)
     if not gc.isenabled():  # see `main`
         gc.freeze()
         gc.enable()

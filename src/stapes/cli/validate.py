@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stapes.cli.common import (
+    BackendOption,
+    DeviceOption,
     LookaheadOption,
     ModelOption,
     QuantOption,
     SampleArgument,
     ThreadsOption,
     printable,
+    with_device,
 )
 from stapes.errors import OptionError
 from stapes.models.catalogue import DEFAULT_MODEL
@@ -38,11 +41,13 @@ def validate(
     ] = None,
     stream_att_right: LookaheadOption = None,
     threads: ThreadsOption = None,
+    backend: BackendOption = "auto",
+    device: DeviceOption = None,
 ) -> None:
     """Check the fast path against NumPy, stage by stage. The status is 1 on a miss."""
     from stapes.audio import SAMPLE_RATE
     from stapes.audio.source import Tape, read_blocks
-    from stapes.engine.cpu import CpuExecutor
+    from stapes.engine.executor import create_executor
     from stapes.evaluate.bench import SAMPLE
     from stapes.evaluate.dumps import DUMPS_LIMIT, against_dumps
     from stapes.evaluate.tolerances import Limit, Tolerances
@@ -56,7 +61,7 @@ def validate(
         raise OptionError(f"Give the recording that made the dumps, of up to {MAX_SECONDS} s.")
     if len(samples) > most:
         log.info("Checking the first %d s.", MAX_SECONDS)
-    path, executor = fetch(model, quant), CpuExecutor(threads)
+    path, executor = fetch(model, quant), create_executor(with_device(backend, device), threads)
     if dumps:
         comparison = against_dumps(path, executor, samples, dumps)
     else:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +17,7 @@ from stapes.errors import OptionError
 if TYPE_CHECKING:
     from stapes.engine.profile import Profile
 
-BACKENDS = ("auto", "cpu", "reference")
+BACKENDS = ("auto", "cpu", "gpu", "vulkan", "metal", "reference")  # vulkan and metal mean gpu
 
 # Takes an array for each of a program's inputs and returns one for each of its outputs.
 # Any number of threads may call it at once.
@@ -55,12 +57,20 @@ def bind(stage: Stage, *last: Array) -> Stage:
 
 
 def create_executor(backend: str = "auto", threads: int | None = None) -> Executor:
-    if backend not in BACKENDS:
+    """`backend` may end in a device's number, as in "gpu:1". STAPES_BACKEND replaces "auto"."""
+    backend = os.environ.get("STAPES_BACKEND") or backend if backend == "auto" else backend
+    kind, colon, device = str(backend).partition(":")
+    if kind not in BACKENDS or (colon and (kind in ("cpu", "reference") or not device.isdecimal())):
         raise OptionError(f"There is no back end {backend!r}. Choose {', '.join(BACKENDS)}.")
-    if backend == "reference":
+    if kind == "reference":
         from stapes.engine.reference import ReferenceExecutor
 
         return ReferenceExecutor()
     from stapes.engine.cpu import CpuExecutor
 
-    return CpuExecutor(threads)
+    cpu = CpuExecutor(threads)
+    if kind == "cpu" or (backend == "auto" and find_spec("wgpu") is None):
+        return cpu
+    from stapes.engine.gpu.executor import create
+
+    return create(cpu, int(device) if colon else None, required=kind != "auto")

@@ -9,6 +9,7 @@ from time import perf_counter
 from stapes.api import Model
 from stapes.audio.source import Audio, read_all
 from stapes.engine.cpu import CpuExecutor
+from stapes.engine.executor import create_executor
 from stapes.engine.limits import measure_limits
 from stapes.engine.memory import peak_memory
 from stapes.engine.profile import Profile, Work
@@ -64,11 +65,12 @@ def run_bench(
     language: str | None,
     beam_size: int | None,
     lookahead: int | None,
+    backend: str,
     threads: int | None,
     repeat: int,
 ) -> Report:
     require_count("repeat", repeat, 1000)
-    samples, executor = read_all(audio), CpuExecutor(threads)
+    samples, executor = read_all(audio), create_executor(backend, threads)
     path = fetch(name, quant)
     began = perf_counter()
     model = Model(path, executor, quant)
@@ -87,7 +89,7 @@ def run_bench(
     if not (totals := profile.totals()):
         raise AudioError("The recording is silent, so nothing ran. Give one with speech.")
     peak_bytes = peak_memory()  # before the probes add theirs
-    limits = measure_limits(executor)
+    limits = measure_limits(CpuExecutor(threads))
 
     narrow = [w for (stage, _, _), w in totals.items() if stage in _narrow_stages(lookahead)]
     wide = [w for (stage, _, kind), w in totals.items() if stage != "decoder" and kind == "int8"]

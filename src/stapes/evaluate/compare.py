@@ -66,7 +66,7 @@ def _warm_run(entrant: Entrant, samples: Floats, language: str | None) -> Result
 
 
 def _stapes(entrant: Entrant) -> Runner:
-    model = load(entrant.model, entrant.quant, threads=entrant.threads)
+    model = load(entrant.model, entrant.quant, "cpu", threads=entrant.threads)
 
     def run(samples: Floats, language: str | None) -> Result:
         began, result = perf_counter(), model.transcribe(samples, language)

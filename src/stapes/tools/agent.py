@@ -78,7 +78,8 @@ class Agent:
         self._tools, self._stateless, self._lock = toolbox.tools, stateless, threading.RLock()
         self._speech, self._engine = speech or DEFAULT_MODEL, (backend, threads)
         exact = str(quant).upper() == "F32"
-        self._model = shared_model(fetch(model, quant), exact, depth, backend, threads)
+        own = "reference" if backend == "reference" else "cpu"  # Needle has no encoder for a GPU
+        self._model = shared_model(fetch(model, quant), exact, depth, own, threads)
         self._conversation = Conversation(self._model, toolbox, facts, auto_date, min_confidence)
 
     def reset(self) -> None:

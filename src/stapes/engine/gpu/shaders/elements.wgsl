@@ -1,0 +1,6 @@
+// A thread for each element of `out`, which a kernel gives as `element(row, column)`.
+
+fn run(group: vec3<u32>) {
+  let column = group.x * THREADS + thread;
+  if column < p.out_width { out[group.y * p.out_width + column] = element(group.y, column); }
+}

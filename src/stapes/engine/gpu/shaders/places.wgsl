@@ -1,0 +1,21 @@
+// Where a row stands in its stream. See native/kernels/streams.h for runs and rings.
+
+struct Place {
+  slot: u32,
+  position: u32, // of the run's first frame
+  top: u32, // that frame's row
+  end: u32, // the frame after its last
+  chunk: u32,
+}
+
+fn place_of(row: u32) -> Place {
+  let at = 5u * row;
+  let first = vec4<u32>(vec4(places[at], places[at + 1u], places[at + 2u], places[at + 3u]));
+  return Place(first.x, first.y, first.z, first.w, u32(places[at + 4u]));
+}
+
+// The start of a frame: among the fresh rows if it is the run's own, and else in the ring.
+fn start_of(place: Place, frame: u32) -> u32 {
+  let cell = place.slot * p.past + frame % p.past;
+  return select(cell, place.top + frame - place.position, frame >= place.position) * p.width;
+}

@@ -1,0 +1,10 @@
+// Copies fresh rows into their ring, and into the journal from which the host keeps its own copy.
+// `kept` lists (row, cell).
+
+fn run(group: vec3<u32>) {
+  let column = group.x * THREADS + thread;
+  if column >= p.width { return; }
+  let value = x[u32(kept[2u * group.y]) * p.width + column];
+  ring[u32(kept[2u * group.y + 1u]) * p.width + column] = value;
+  journal[(group.y * p.rings + p.index) * p.width + column] = value;
+}

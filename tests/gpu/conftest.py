@@ -1,0 +1,22 @@
+import pytest
+
+from stapes.engine.cpu import CpuExecutor
+from stapes.engine.gpu.executor import GpuExecutor, list_adapters
+from stapes.engine.gpu.link import Link
+from support import needs
+
+
+@pytest.fixture(scope="session", autouse=True)
+def adapters():
+    needs.module("wgpu")
+    if not (found := list_adapters()):
+        needs.missing("needs a GPU, or Mesa's software Vulkan (mesa-vulkan-drivers)")
+    return found
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """Runs the programs of `support.kernels` on the device, and fails if the CPU gets one."""
+    executor = GpuExecutor(CpuExecutor(1), Link(), 0, True, ["test"])
+    executor.cpu.compile = lambda program: pytest.fail(f"{program} did not run on the GPU")
+    return executor

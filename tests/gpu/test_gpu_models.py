@@ -1,0 +1,155 @@
+"""Whole models on the GPU, the choice of a device, and what happens when it fails."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import stapes
+from stapes.engine.cpu import CpuExecutor
+from stapes.engine.gpu import executor as gpus
+from stapes.engine.gpu.link import Adapter, Link
+from stapes.engine.profile import Profile
+from support import command, digits, needs
+from support.kernels import each
+from support.server import SPEECH
+
+
+def streamed(model, samples, lookahead=None, midway=lambda: None):
+    stream, parts = model.stream(lookahead), np.array_split(samples, 6)
+    for part in parts:
+        if part is parts[3]:
+            midway()
+        stream.feed(part)
+    return stream.finish()
+
+
+def stages_on_the_gpu(model, work):
+    model.executor.profile = profile = Profile()
+    result, model.executor.profile = work(), None
+    totals = [key for key in profile.totals() if key[0] in ("stem", "encoder")]
+    assert {op for _, op, _ in totals} == {"gpu"}
+    return result
+
+
+@pytest.mark.hub
+def test_whisper_transcribes_real_speech_as_on_the_cpu(tiny):
+    model, clip = (
+        stapes.load(tiny.path, backend="gpu"),
+        needs.shared("speech", "long", "audio", "jfk.wav"),
+    )
+    assert (
+        stages_on_the_gpu(model, lambda: model.transcribe(clip)).text == tiny.transcribe(clip).text
+    )
+
+
+@each(("path", "lookahead"), [(digits.NEMOTRON, 1), (digits.WHISTLE, None)])
+def test_the_trained_models_give_the_cpus_words(path, lookahead):
+    on_gpu, on_cpu = (stapes.load(path, backend=backend) for backend in ("vulkan", "cpu"))
+    clips = [samples for _, samples, _ in digits.held_out()[:5]]
+
+    def texts(model):
+        with ThreadPoolExecutor(5) as pool:
+            live = pool.map(lambda clip: streamed(model, clip, lookahead).text, clips)
+            return [*(model.transcribe(clip).text for clip in clips), *live]
+
+    assert stages_on_the_gpu(on_gpu, lambda: texts(on_gpu)) == texts(on_cpu)
+
+
+@pytest.fixture
+def hardware(monkeypatch, adapters):
+    """Makes `auto` take the first device for a real one, and the second for a weaker."""
+    monkeypatch.delenv("STAPES_BACKEND")
+    monkeypatch.setattr(gpus, "_lacks_hardware", False)
+    listed = [adapters[0]._replace(kind="DiscreteGPU"), Adapter("other", "IntegratedGPU", "Vulkan")]
+    monkeypatch.setattr(Link, "adapters", lambda _: listed)
+    return listed
+
+
+@pytest.fixture
+def warnings(monkeypatch):
+    said = []
+    monkeypatch.setattr(gpus.log, "warning", lambda text, *x: said.append(text % x))
+    return said
+
+
+FAULTS = {
+    "lost": lambda link: link.call("lose"),
+    "crashed": lambda link: link.process.kill(),
+}
+
+
+@each("fault", FAULTS)
+def test_under_auto_the_cpu_finishes_a_stream_with_one_warning(hardware, warnings, fault):
+    (text, samples, _), model = digits.held_out()[0], stapes.load(digits.NEMOTRON)
+    assert hardware[0].name in repr(model)
+    result = streamed(model, samples, 1, lambda: FAULTS[fault](model.executor.link))
+    assert result.text == streamed(stapes.load(digits.NEMOTRON, backend="cpu"), samples, 1).text
+    assert model.transcribe(samples).text == text
+    assert (len(warnings), "Going on with the CPU" in warnings[0]) == (1, True)
+
+
+def test_under_gpu_a_lost_device_is_an_error():
+    model = stapes.load(digits.WHISTLE, backend="gpu")
+    model.executor.link.call("lose")
+    for _ in range(2):
+        with pytest.raises(stapes.EngineError, match="The GPU cannot be used"):
+            model.embed(SPEECH)
+
+
+def test_too_little_memory(hardware, warnings, monkeypatch):
+    call = Link.call
+
+    def starved(link, method, *arguments):
+        return (
+            call(link, "allocate", {-1: 1 << 50})
+            if method == "store"
+            else call(link, method, *arguments)
+        )
+
+    monkeypatch.setattr(Link, "call", starved)
+    rows = stapes.load(digits.WHISTLE).embed(SPEECH)
+    assert np.array_equal(rows, stapes.load(digits.WHISTLE, backend="cpu").embed(SPEECH))
+    assert len(warnings) == 1
+    with pytest.raises(stapes.EngineError, match="GPU cannot be used"):
+        stapes.load(digits.WHISTLE, backend="gpu")
+
+
+def test_auto_leaves_a_software_device_alone(hardware, warnings):
+    hardware[:] = [hardware[0]._replace(kind="CPU")]
+    assert [type(stapes.load(digits.WHISTLE).executor) for _ in range(2)] == [CpuExecutor] * 2
+    assert len(warnings) == 1
+
+
+def test_without_any_device():
+    nothing = {
+        "VK_ICD_FILENAMES": "none.json",
+        "VK_DRIVER_FILES": "none.json",
+        "STAPES_BACKEND": "",
+    }
+    if command.finish(command.start("--list-devices", **nothing))[1]:
+        pytest.skip("only Vulkan's devices can be hidden")
+    for backend, status in (("auto", 0), ("gpu", 1)):
+        process = command.start(
+            needs.SAMPLE, "-m", digits.NEMOTRON, "--backend", backend, **nothing
+        )
+        code, out, err = command.finish(process)
+        assert (code, bool(out), err.count("no device was found")) == (status, not status, 1)
+
+
+def test_the_commands(run, adapters, nemotron, tmp_path):
+    assert adapters[0].name in run("--list-devices")[1]
+    line = ["-m", nemotron.path, "--backend", "gpu", "--device", 0]
+    assert (
+        adapters[0].name
+        in json.loads(run("bench", *line, "-r", 1, "--format", "json")[1])["kernels"]
+    )
+    assert run("validate", *line)[0] == 0
+    assert json.loads(run("batch", needs.SAMPLE, *line)[1])["text"]
+    for wrong, cause in (
+        (["gpu", "--device", 99], "no device 99"),
+        (["cpu", "--device", 0], "--device"),
+    ):
+        status, _, err = run(needs.SAMPLE, "-m", nemotron.path, "--backend", *wrong)
+        assert (status, cause in err) == (1, True)
