@@ -4,7 +4,7 @@
     cmake -S native -B build/fuzz -DCMAKE_CXX_FLAGS=-fsanitize=address && cmake --build build/fuzz
     LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \\
       ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=tests \\
-      python tests/fuzz/fuzz_model_files.py whistle|nemotron|whisper -max_total_time=600
+      python tests/fuzz/fuzz_model_files.py whistle|needle|nemotron|whisper -max_total_time=600
 
 An input is a list of edits to a small valid file. Anything but a result or a ModelError is a fault.
 """
@@ -22,6 +22,7 @@ import atheris
 
 with atheris.instrument_imports(include=["stapes.formats", "stapes.models"]):
     import stapes.api
+    import stapes.models.needle
     import stapes.models.nemotron
     import stapes.models.whisper
     import stapes.models.whistle
@@ -30,16 +31,16 @@ from stapes.audio.source import read_all
 from stapes.engine import native
 from stapes.formats.presets import PRESETS
 from stapes.models.store import convert
-from support import digits, needs, stand_in
+from support import coffee, digits, needs, stand_in
 
 EDIT = struct.Struct("<BIH")  # kind, place, value
-HEADER_BYTES = {"whistle": 12_000, "nemotron": 14_000, "whisper": 14_000}
+HEADER_BYTES = {"whistle": 12_000, "needle": 5000, "nemotron": 14_000, "whisper": 14_000}
 SPEECH = read_all(needs.SAMPLE)[4000:10000]
 
 
 def seed_file(family, folder):
-    if family == "whistle":
-        return digits.WHISTLE.read_bytes()
+    if family in ("whistle", "needle"):
+        return (digits.WHISTLE if family == "whistle" else coffee.NEEDLE).read_bytes()
     source = digits.NEMOTRON if family == "nemotron" else stand_in.write_folder(folder / "whisper")
     convert(source, PRESETS["Q4_K_M"], folder / "seed.gguf")
     return (folder / "seed.gguf").read_bytes()
@@ -64,8 +65,13 @@ def main():
 
     def run(edits):
         path.write_bytes(edited(seed, HEADER_BYTES[family], edits))
+        if family == "needle":  # a damaged header may also leave no room for the tools
+            with suppress(stapes.ModelError, stapes.ToolError, stapes.OptionError):
+                stapes.Agent({"name": "a"}, path, threads=1).complete("a", max_new_tokens=12)
+            return
         with suppress(stapes.ModelError):
-            stapes.load(path, threads=1).transcribe(SPEECH, word_timestamps=True, vad=False)
+            model = stapes.load(path, backend="cpu", threads=1)
+            model.transcribe(SPEECH, word_timestamps=True, vad=False)
 
     atheris.Setup([*sys.argv, f"-max_len={3 * EDIT.size}", "-len_control=0", "-timeout=20"], run)
     atheris.Fuzz()

@@ -45,10 +45,10 @@ def test_a_piped_wav_is_not_taken_for_raw_pcm(tiny):
     assert words(out).endswith("to the nerves")
 
 
-@each("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_keeps_the_last_word(tiny, number):
+@each(("number", "data"), [(signal.SIGINT, wav), (signal.SIGTERM, pcm)])
+def test_a_signal_keeps_the_last_word(tiny, number, data):
     with command.start("listen", "-", "-m", tiny.path) as process:
-        process.stdin.write(pcm(SPEECH))
+        process.stdin.write(data(SPEECH))
         process.stdin.flush()
         process.stdout.readline()
         process.send_signal(number)

@@ -93,6 +93,7 @@ def test_the_tools_are_read_once_a_day(script, monkeypatch):
         agent.complete("hello")
     assert "system\ndate: 2030-07-21 Sun 14:30; locale: en-US<" in script.text
     assert script.text.count("hello") == [ids[0] for ids in script.reads].count(2) == 1
+    (agent := agent_for(auto_date=True)).complete("hello")
     now = datetime(2030, 7, 22, 8)
     agent.complete("hello")
     assert "date: 2030-07-22 Mon 08:00" in script.text
@@ -146,6 +147,7 @@ def test_past_the_context(script):
             agent.complete("#" * size)
     agent.complete("#" * 1000)
     assert agent.complete(results="#" * 1000).error_code == "context_overflow"
+    assert agent.complete(results="short").success
     assert agent.complete("%" * 1000).success
     assert "#" not in script.text
 
@@ -179,6 +181,10 @@ def test_run_is_bounded_and_does_not_repeat_itself(script):
     assert agent_for(step).run("step to 1", max_steps=3).results == [2, 3, 4]
     script.answers = [calls(("step", {"to": 1}))] * 5
     assert agent_for(step).run("step to 1").results == [2]
+    one, five, nine = (("step", {"to": to}) for to in (1, 5, 9))
+    script.answers = [calls(one, five), calls(five, nine), calls(one)]
+    assert agent_for(step).run("1, 5 and 9").results == [2, 6, 10]
+    assert "<tool_result>[6,10]<" in script.text
 
 
 def test_only_declared_tools_can_be_named(script):
@@ -252,6 +258,21 @@ def test_embeddings_have_length_one_and_depend_on_the_text_alone():
         ("打开厨房的灯", "厨房", True),
         ("lights off", False, True),
         ("any", 10**400, False),
+        ("lock the door", "unlock", False),
+        ("activate it", "deactivate", False),
+        ("make a payment", 1000, False),
+        ("set it to 20", -20, False),
+        ("turn it down by 2", -2, True),
+        ("an hour and a half", 90, True),
+        ("2 minutes and thirty seconds", [150, "PT2M30S"], True),
+        ("five minutes", "PT6M", False),
+        ("90 minutes", 1.5, True),
+        ("7 pm in two weeks", [19, 14], True),
+        ("half past seven", "7:30", True),
+        ("forty percent", 0.4, True),
+        ("eggs at the cafe", ["egg", "café"], True),
+        ("call 555-1234", "5551234", True),
+        ("five kilometres", "km", True),
     ],
 )
 def test_grounding(said, value, supported):

@@ -181,3 +181,54 @@ def unknown(x: "Missing"): ...  # noqa: F821
 def test_what_cannot_be_a_tool_is_named(function):
     with pytest.raises(stapes.ToolError, match=f"{function.__name__} cannot be a tool"):
         read_tools([function])
+
+
+def test_partials_decorators_strict_models_and_exits(script):
+    class Item(BaseModel, strict=True):
+        colour: Colour
+        size: str = "medium"
+
+    def pay(amount: int, account: str):
+        return amount, account
+
+    @functools.lru_cache
+    def alarm(at: datetime.datetime):
+        return at
+
+    def order(items: list[Item]):
+        raise SystemExit(items[0].colour)
+
+    tools, item = [functools.partial(pay, account="ada"), alarm, order], {"colour": "red"}
+    made = [("pay", {"amount": 5, "account": "bob"}), ("alarm", {"at": "2030-01-02T07:00:00"})]
+    agent = stapes.Agent(tools, coffee.NEEDLE)
+    results = []
+    for call in [*made, ("order", {"items": [item | {"size": "medium"}]})]:
+        script.answers = [calls(call)]
+        results += agent.run("5 red from bob").results
+    assert results == [
+        (5, "ada"),
+        datetime.datetime(2030, 1, 2, 7),
+        {"error": "SystemExit: Colour.RED"},
+    ]
+    assert "account" not in script.text
+
+
+@each(
+    ("schema", "value"),
+    [
+        ({"$ref": "#/properties/firstOne"}, "left"),
+        ({"type": "object", "propertyNames": {"type": "string"}}, {"k": 1}),
+        ({"type": "object", "propertyNames": {"enum": ["a", "b"]}}, {"b": 1}),
+        ({"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1}, -7),
+        ({"type": "number", "maximum": 1.7976931348623157e308}, 0.5),
+    ],
+)
+def test_what_schema_generators_write(script, schema, value):
+    own = {"type": "object", "properties": {"firstOne": {"enum": ["left", "right"]}, "x": schema}}
+    for parameters in [
+        own,
+        *[{"$ref": "#/$defs/own", "$defs": {"own": own}}] * ("$ref" not in schema),
+    ]:
+        script.answers = [calls(("t", {"x": value}))]
+        reply = stapes.Agent({"name": "t", "parameters": parameters}, coffee.NEEDLE).complete("go")
+        assert reply.function_calls == [{"name": "t", "arguments": {"x": value}}]

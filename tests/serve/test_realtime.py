@@ -168,3 +168,18 @@ def test_sigterm_finishes_what_is_in_flight(tiny):
         assert ENDING in words(events_until(connection, "completed")[-1].transcript)
         assert words([*upload][-1].text).count("smallest bone") >= 18
         server.process.wait(60)
+
+
+def test_settings_keep_their_values_and_null_is_the_default(strict):
+    with connected(strict) as connection:
+        semantic = {"type": "semantic_vad", "eagerness": "low", "threshold": None}
+        configure(connection, turn_detection=semantic, transcription={"languages": ["en"]})
+        settings = configure(connection, transcription={"language": "en"})
+    assert (settings.turn_detection.eagerness, settings.transcription.languages) == ("low", None)
+
+
+def test_a_turn_is_committed_at_the_limit(strict):
+    with connected(strict) as connection:
+        configure(connection, turn_detection=None)
+        append(connection, bytes(48000 * 30), 48000)
+        assert 20 < events_until(connection, "completed")[-1].usage.seconds < 25

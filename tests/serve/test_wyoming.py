@@ -13,8 +13,9 @@ from wyoming.event import Event
 from wyoming.info import Describe, Info
 from wyoming.ping import Ping, Pong
 
+from support import digits
 from support.kernels import each
-from support.server import ENDING, SPEECH, pcm, until
+from support.server import ENDING, SPEECH, pcm, serving, until
 from support.text import words
 
 
@@ -106,3 +107,25 @@ def test_nonsense_or_a_stall_closes_the_connection(strict, sent):
         answer = connection.makefile("rb").read()
     assert (b'"error"' in answer) == (sent != b"" and b"audio-start" not in sent)
     until(lambda: strict.busy("streams") == 0)
+
+
+START = b'{"type": "audio-start", "data": {"rate": 16000, "width": 2, "channels": 1}}\n'
+
+
+def test_a_client_may_close_its_side_after_asking(strict):
+    with socket.create_connection(("127.0.0.1", strict.wyoming_port), 30) as connection:
+        connection.sendall(START + b'{"type": "audio-stop"}\n')
+        connection.shutdown(socket.SHUT_WR)
+        assert b"transcript-stop" in connection.makefile("rb").read()
+
+
+def test_sigterm_ends_an_open_utterance_with_its_transcript():
+    with (
+        serving("-m", digits.NEMOTRON) as server,
+        socket.create_connection(("127.0.0.1", server.wyoming_port), 30) as connection,
+    ):
+        connection.sendall(START)
+        until(lambda: server.busy("streams"))
+        server.process.terminate()
+        assert b"transcript-stop" in connection.makefile("rb").read()
+        server.process.wait(60)

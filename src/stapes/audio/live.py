@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
-from stapes.audio.pcm import PcmReader
+from stapes.audio.pcm import PcmReader, read_wav_header
 from stapes.audio.source import Audio, read_blocks
 from stapes.engine.storage import Floats
 from stapes.errors import AudioError, first_line, require_extra
 
 log = logging.getLogger("stapes")
 
-_FILE_STARTS = (b"RIFF", b"OggS", b"fLaC", b"ID3", b"\x1aE\xdf\xa3")
+_CONTAINERS = (b"OggS", b"fLaC", b"ID3", b"\x1aE\xdf\xa3")
 _MOST_WAITING_SECONDS = 60  # of a source that can be made to wait
 
 
@@ -85,16 +85,16 @@ def from_recording(feed: Feed, audio: Audio) -> None:
 
 
 def from_pipe(feed: Feed, descriptor: int, reader: PcmReader) -> None:
-    """Raw PCM, unless it starts as a file does: most recorders write a WAV header by default."""
+    """Raw PCM, or WAV, which most recorders write by default. FFmpeg would hold seconds back."""
 
     def blocks() -> Iterator[Floats]:
         try:
             with open(descriptor, "rb", closefd=False) as pipe:
-                if pipe.peek(4).startswith(_FILE_STARTS):
-                    yield from read_blocks(pipe)
-                    return
+                if (start := pipe.peek(4)).startswith(_CONTAINERS):
+                    raise AudioError("Standard input is not PCM. For a file, use `stapes -`.")
+                convert = read_wav_header(pipe) if start.startswith(b"RIFF") else reader
                 while data := pipe.read1():
-                    yield reader(data)
+                    yield convert(data)
         except OSError as error:
             raise AudioError(f"Cannot read standard input: {first_line(error)}.") from error
 

@@ -73,6 +73,8 @@ class Protocol:
             samples = self.reader(message)
             self._service.heard.labels("streams").inc(len(samples) / SAMPLE_RATE)
             yield from self._translated(self._dictation.feed(samples))
+            if self._dictation.turn_seconds > self._service.limits.audio_seconds:
+                yield from self._commit()
         elif message.type in ("session.update", "transcription_session.update"):
             session = self._session.changed(message.session)
             self._dictation.configure(session.settings(self._service))

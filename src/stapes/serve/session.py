@@ -20,6 +20,7 @@ _FORMATS: dict[str, tuple[Encoding, str]] = {  # with its name in the older dial
 }
 _LOOKAHEADS = {"minimal": 0, "low": 1, "medium": 6, "high": 13, "xhigh": 13}
 _PAUSES_MS = {"low": 1500, "medium": 800, "auto": 800, "high": 500}
+_LANGUAGE_KEYS = {"language", "languages"}
 _COMMITTED_BY_CLIENTS = ("gpt-live-transcribe", "gpt-realtime-whisper")
 
 
@@ -42,7 +43,7 @@ class TurnDetection(BaseModel):
     threshold: float = Field(default=0.5, ge=0, le=1)
     prefix_padding_ms: int = Field(default=300, ge=0, le=5000)
     silence_duration_ms: int = Field(default=500, ge=0, le=60_000)
-    eagerness: Literal["low", "medium", "high", "auto"] = Field(default="auto", exclude=True)
+    eagerness: Literal["low", "medium", "high", "auto"] = "auto"
 
     def rules(self) -> TurnRules:
         pause = (
@@ -89,7 +90,7 @@ class Session(BaseModel):
             new |= {name: getattr(change, older)} if older in given else {}
         merged = self.input.model_dump()
         for key, value in new.items():
-            merged[key] = (merged.get(key) or {}) | value if isinstance(value, dict) else value
+            merged[key] = _merged(merged.get(key), value)
         settings, chosen = parsed(Input, merged), self.has_chosen_turns or "turn_detection" in new
         if (
             not chosen
@@ -121,6 +122,8 @@ class Session(BaseModel):
         }
         if self.input.format.type != "audio/pcm":
             del parts["format"]["rate"]
+        if (turns := self.input.turn_detection) and turns.type == "server_vad":
+            del parts["turn_detection"]["eagerness"]
         shown = {"object": "realtime.transcription_session", "include": self.include}
         if not older:
             return shown | {"type": "transcription", "audio": {"input": parts}}
@@ -129,3 +132,11 @@ class Session(BaseModel):
             "input_audio_transcription": parts["transcription"],
             "turn_detection": parts["turn_detection"],
         }
+
+
+def _merged(old: Json | None, new: object) -> object:
+    """Inside a setting, null is the default. Either key for the language replaces both."""
+    if not isinstance(new, dict):
+        return new
+    cleared = dict.fromkeys(_LANGUAGE_KEYS if new.keys() & _LANGUAGE_KEYS else ())
+    return {key: x for key, x in ((old or {}) | cleared | new).items() if x is not None}

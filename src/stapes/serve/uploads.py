@@ -50,8 +50,9 @@ class Transcription(BaseModel):
 
 class Command(BaseModel):
     input: str | None = None
-    model: str | None = None
+    model: str | None = None  # that hears `file`
     language: str | None = None
+    tools: object = None
     max_new_tokens: int = Field(512, ge=1, le=2048)
     forced: bool = False
 
@@ -220,8 +221,11 @@ async def complete(exchange: Exchange) -> Response:
     asked = parsed(Command, exchange.fields)
     if (file is None) == (asked.input is None):
         raise invalid("input", "Send either `input`, or a recording as the part `file` of a form.")
-    text, heard, model = asked.input, {}, service.model(asked.model)
+    if asked.tools is not None:
+        raise invalid("tools", "The tools are the server's own. Leave them out.")
+    text, heard = asked.input, {}
     if file:
+        model = service.model(asked.model)
         transcript = await service.work(
             lambda left: model.transcribe(
                 checked_audio(file, MAX_COMMAND_SECONDS, left), asked.language, agent.keywords

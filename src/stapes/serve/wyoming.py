@@ -22,6 +22,7 @@ from stapes.transcription.dictation import Settings
 
 MAX_PART_BYTES, MAX_CONNECTIONS = 4 << 20, 512
 
+_GRACE_SECONDS = 5
 _ENCODINGS: dict[int, Encoding] = {1: "u8", 2: "s16le", 3: "s24le", 4: "s32le"}
 
 
@@ -96,13 +97,27 @@ class Connection:
         """Home Assistant overlooks an error, so the connection is closed after one."""
         try:
             with self._slot:
-                await first_to_end(self._read(), self._answer())
-        except (asyncio.IncompleteReadError, OSError):  # it left, or it fell silent
+                await first_to_end(self._read_to_the_end(), self._answer(), self._wind_up())
+        except OSError:  # it left, or it fell silent
             pass
         except Exception as error:
             refusal = Refusal.of(error).fields
             with suppress(OSError):
                 await self._send([("error", {"text": refusal["message"], "code": refusal["code"]})])
+
+    async def _read_to_the_end(self) -> None:
+        """A client may close its side once it has asked."""
+        with suppress(asyncio.IncompleteReadError):
+            await self._read()
+        while self._due > 0:
+            await asyncio.sleep(0.05)
+
+    async def _wind_up(self) -> None:
+        """When the server stops, a speaker gets a moment to finish, and then what was heard."""
+        await self._service.closing.wait()
+        await asyncio.sleep(min(_GRACE_SECONDS, self._service.limits.idle_seconds / 2))
+        await self._inbox.put(("audio-stop", {}))
+        await asyncio.Event().wait()
 
     async def _read(self) -> None:
         is_open = False
@@ -127,7 +142,7 @@ class Connection:
             except asyncio.LimitOverrunError:
                 raise too_large("An event's first line", "64 KiB") from None
             except TimeoutError:
-                if not self._due:
+                if self._due <= 0:
                     raise
         header = parsed(Header, line)
         async with asyncio.timeout(idle):
@@ -185,6 +200,8 @@ class Wyoming:
         try:
             if len(self.connections) <= MAX_CONNECTIONS:
                 await Connection(self._service, reader, writer).serve()
+        except asyncio.CancelledError:
+            pass  # the server has stopped, and asyncio would print a traceback
         finally:
             self.connections.remove(writer)
             writer.close()

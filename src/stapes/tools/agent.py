@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 from stapes.api import Model, load
@@ -14,7 +13,7 @@ from stapes.errors import OptionError, require_count, require_extra
 from stapes.models.catalogue import DEFAULT_MODEL, TOOL_MODEL
 from stapes.models.store import ModelName, fetch
 from stapes.search.keywords import clean_keywords
-from stapes.tools.schemas import Schema
+from stapes.tools.schemas import Schema, compact
 from stapes.transcription.languages import Language
 
 if TYPE_CHECKING:
@@ -139,15 +138,18 @@ class Agent:
             reply = self.complete(text, audio, max_new_tokens=max_new_tokens, language=language)
             record = {key: x for key, x in reply.items() if key.startswith("audio_")}
             record |= {"called": [], "results": []}
-            calls = None
+            called, results = record["called"], record["results"]
             for _ in range(max_steps):
-                if reply.function_calls in ([], calls):  # a repeat would only act twice
+                calls, earlier = reply.function_calls, called.copy()
+                if all(call in earlier for call in calls):
                     break
-                calls = reply.function_calls
-                results = [self._call(call, strict) for call in calls]
-                record["called"] += calls
-                record["results"] += results
-                reply = self.complete(results=results, max_new_tokens=max_new_tokens)
+                outcomes = []
+                for call in calls:
+                    if call not in earlier:  # a repeat would only act twice
+                        called.append(call)
+                        results.append(self._call(call, strict))
+                    outcomes.append(results[earlier.index(call) if call in earlier else -1])
+                reply = self.complete(results=outcomes, max_new_tokens=max_new_tokens)
             return Reply(reply | record)
 
     def embed(self, text: str) -> Floats:
@@ -167,8 +169,8 @@ class Agent:
         if strict and (fields := self._conversation.ungrounded(call)):
             return {"error": f"ungrounded {', '.join(fields)}"}
         try:
-            return function(deepcopy(call["arguments"]))
-        except Exception as error:
+            return function(compact(call["arguments"]))
+        except (Exception, SystemExit) as error:
             return {"error": f"{type(error).__name__}: {error}"}
 
 

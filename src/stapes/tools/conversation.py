@@ -36,8 +36,7 @@ class Conversation:
         self._grammar = Grammar(toolbox, model.vocabulary)
 
     def reset(self) -> None:
-        now = datetime.now()
-        if self._day is None or (self._dates and self._day != now.date()):
+        if self._is_stale(now := datetime.now()):
             today = f"date: {now:%Y-%m-%d} {_WEEKDAYS[now.weekday()]} {now:%H:%M}"
             facts = "; ".join(filter(None, [today * self._dates, self._facts]))
             self._chat, self._day = Chat(self._model, facts, self._toolbox.json), now.date()
@@ -48,7 +47,7 @@ class Conversation:
     def ask(self, request: str, forced: bool, most: int) -> dict[str, Any]:
         if not request:  # a model would invent something to do
             return self._reply(Answer()) | {"reason": "The request is empty."}
-        if not self._chat.goes_on_with(request, most):
+        if not self._chat.goes_on_with(request, most) or self._is_stale(datetime.now()):
             self.reset()
         required = self._toolbox.triggered(request) or tuple(self._toolbox.offers) * forced
         answer = self._chat.ask(request, self._grammar.start(required), bool(required), most)
@@ -62,10 +61,15 @@ class Conversation:
         answer = self._chat.tell(text := _as_json(results), self._grammar.start(()), most)
         if not answer.error:
             self._evidence.add(text)
-        return self._reply(answer)
+        reply = self._reply(answer)
+        self._awaits_results |= bool(answer.error)  # the chat is as it was, so they may come again
+        return reply
 
     def ungrounded(self, call: Schema) -> list[str]:
         return self._evidence.ungrounded(call, self._toolbox.tools[call["name"]].parameters)
+
+    def _is_stale(self, now: datetime) -> bool:
+        return self._day is None or (self._dates and self._day != now.date())
 
     def _reply(self, answer: Answer) -> dict[str, Any]:
         calls = [self._toolbox.translate(call) for call in json.loads(answer.calls or "[]")]

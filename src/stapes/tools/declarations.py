@@ -7,6 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,7 @@ _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI's, Anthro
 class Tool:
     shown: Schema  # the name, description and parameters, in the user's order
     triggers: tuple[re.Pattern[str], ...] = ()
-    function: Callable[[Schema], object] | None = None  # takes the arguments as JSON gives them
+    function: Callable[[str], object] | None = None  # takes the arguments as JSON
 
     @property
     def name(self) -> str:
@@ -116,6 +117,8 @@ def _shown(entry: Schema) -> Schema:
 
 
 def _parameters(schema: Any) -> Schema:
+    if isinstance(schema, dict) and isinstance(reference := schema.get("$ref"), str):
+        schema = _target(schema, reference) | without(schema, "$ref")
     is_schema = isinstance(schema, dict) and schema.keys() & {"type", "properties"}
     if not is_schema or schema.get("type", "object") != "object":
         raise ValueError('its parameters must look like {"type": "object", "properties": {...}}')
@@ -123,10 +126,35 @@ def _parameters(schema: Any) -> Schema:
     if "properties" in schema:
         for name in set(schema.get("required", [])) - schema["properties"].keys():
             raise ValueError(f"it requires {name!r}, which is not among its properties")
+    # A reference to anywhere but a definition gets one, since properties may be renamed.
     defined = {f"#/{key}/{name}" for key in DEFINITIONS for name in schema.get(key, {})}
-    for reference in {part["$ref"] for part in parts(schema) if "$ref" in part} - defined:
-        raise ValueError(f"$ref {reference!r} names nothing in its own $defs")
-    return dict(rewritten(schema, lambda part: without(part, "$id", "$schema")))
+    others = sorted({part["$ref"] for part in parts(schema) if "$ref" in part} - defined)
+    if len(others) > MAX_NESTING:
+        raise ValueError(f"it has over {MAX_NESTING} references to places outside its $defs")
+    names = {reference: f"shared-{number}" for number, reference in enumerate(others)}
+    if moved := {name: without(_target(schema, x), *DEFINITIONS) for x, name in names.items()}:
+        schema = schema | {"$defs": schema.get("$defs", {}) | moved}
+        Draft202012Validator.check_schema(schema)
+
+    def local(part: Schema) -> Schema:
+        if (reference := part.get("$ref")) in names:
+            part["$ref"] = f"#/$defs/{names[reference]}"
+        elif reference is not None and reference not in defined:
+            raise ValueError(f"$ref {reference!r} cannot be followed")
+        return without(part, "$id", "$schema")
+
+    return dict(rewritten(schema, local))
+
+
+def _target(schema: Schema, reference: str) -> Schema:
+    found: Any = schema
+    start, *steps = reference.split("/")
+    with suppress(LookupError, TypeError, ValueError):
+        for step in steps:
+            found = found[int(step) if isinstance(found, list) else step]
+        if start == "#" and isinstance(found, dict):
+            return found
+    raise ValueError(f"$ref {reference!r} names nothing in its own schema")
 
 
 def _triggers(patterns: Any) -> tuple[re.Pattern[str], ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import docstring_parser
@@ -16,7 +17,7 @@ from stapes.tools.schemas import Schema, rewritten, without
 _Kind = inspect.Parameter
 
 
-def declare(source: Any) -> tuple[Schema, Callable[[Schema], object]]:
+def declare(source: Any) -> tuple[Schema, Callable[[str], object]]:
     """The tool's JSON, and what turns arguments into Python's types and calls it with them."""
     named = getattr(source, "func", source)  # through functools.partial
     name = getattr(named, "__name__", repr(named))
@@ -24,8 +25,7 @@ def declare(source: Any) -> tuple[Schema, Callable[[Schema], object]]:
         if isinstance(source, type) and issubclass(source, BaseModel):
             adapter: TypeAdapter[Any] = TypeAdapter(source)
         else:
-            _check_function(source)
-            adapter = TypeAdapter(source, config=ConfigDict(arbitrary_types_allowed=True))
+            adapter = TypeAdapter(_by_name(source), config=ConfigDict(arbitrary_types_allowed=True))
         schema = _simplified(adapter.json_schema())
     except (NameError, PydanticUserError, TypeError, ValueError) as error:
         raise ToolError(f"{name} cannot be a tool: {first_line(error)}.") from error
@@ -36,17 +36,29 @@ def declare(source: Any) -> tuple[Schema, Callable[[Schema], object]]:
             described.setdefault("description", " ".join(parameter.description.split()))
     description = " ".join((text.description or "").split())
     declared = {"name": name, "description": description, "parameters": schema}
-    return declared, adapter.validate_python
+    return declared, adapter.validate_json
 
 
-def _check_function(source: Any) -> None:
-    if not inspect.isroutine(getattr(source, "func", source)):
+def _by_name(source: Any) -> Any:
+    """A plain function of the parameters that are still open, through any decorator or partial."""
+    inner = inspect.unwrap(getattr(source, "func", source))
+    if not inspect.isroutine(inner):
         raise TypeError("it is neither a function nor a Pydantic model")
-    if inspect.iscoroutinefunction(source) or inspect.isasyncgenfunction(source):
-        raise TypeError("it is async. Wrap it in a plain function")
-    for parameter in inspect.signature(source).parameters.values():
+    if inspect.iscoroutinefunction(inner) or inspect.isasyncgenfunction(inner):
+        raise TypeError("it is async. Call it from a plain function")
+    bound = source.keywords if isinstance(source, partial) else {}
+    parameters = [x for x in inspect.signature(source).parameters.values() if x.name not in bound]
+    for parameter in parameters:
         if parameter.kind not in (_Kind.POSITIONAL_OR_KEYWORD, _Kind.KEYWORD_ONLY):
             raise TypeError(f"its parameter {parameter.name} cannot be given by name")
+
+    def call(**arguments: object) -> object:
+        return source(**arguments)
+
+    named = [x.replace(kind=_Kind.KEYWORD_ONLY) for x in parameters]
+    vars(call)["__signature__"], call.__module__ = inspect.Signature(named), inner.__module__
+    call.__annotations__ = {x.name: x.annotation for x in named if x.annotation is not x.empty}
+    return call
 
 
 def _simplified(schema: Schema) -> Schema:

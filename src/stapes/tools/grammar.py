@@ -13,24 +13,11 @@ from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 from stapes.engine.storage import Floats
 from stapes.errors import ToolError
 from stapes.models.cact_tokens import CactTokens
-from stapes.tools.schemas import DEFINITIONS, Schema, compact, parts, rewritten, without
+from stapes.tools.schemas import DEFINITIONS, Schema, compact
+from stapes.tools.tightening import tightened
 from stapes.tools.toolbox import Offer, Toolbox
 
-MAX_ITEMS = 64  # of an array whose schema sets no limit
-
 _MOST_FLAGS = 64  # that a rule of llguidance can carry
-_FORMATS = {
-    "date",
-    "date-time",
-    "duration",
-    "email",
-    "hostname",
-    "ipv4",
-    "ipv6",
-    "time",
-    "uri",
-    "uuid",
-}
 _STRING = re.compile(rb'"(?:\\.|[^"\\])*(?:"|\\?\Z)', re.DOTALL)
 _LONG_NUMBER = re.compile(rb"(?:[-+.\deE]{21}|[eE][-+]?\d{3}|\.\d{16})[-+.\deE]*[^-+.\deE]*\Z")
 
@@ -131,7 +118,7 @@ def _call(offer: Offer, rule: str) -> Iterator[str]:
     Its own rule for objects fixes the order of the keys, and Needle writes them as they were said.
     So here each key sets a flag, and the object may close once the required flags are set.
     """
-    schema = _tightened(offer.parameters | {"type": "object"})
+    schema = tightened(offer.parameters | {"type": "object"})
     opening = f'{{"name":{compact(offer.name)},"arguments":'
     if not offer.keys or len(offer.keys) > _MOST_FLAGS:
         yield f'{rule}: {json.dumps(opening, ensure_ascii=False)} {_value(schema)} "}}"'
@@ -153,23 +140,3 @@ def _call(offer: Offer, rule: str) -> Iterator[str]:
 
 def _value(schema: Schema) -> str:
     return "%json " + compact(schema | {"x-guidance": {"whitespace_flexible": False}})
-
-
-def _tightened(schema: Schema) -> Schema:
-    """Allows no undeclared keys and no endless arrays. A format is only a hint, if unknown."""
-    combines = any(
-        "allOf" in part or ("properties" in part and part.keys() & {"anyOf", "oneOf", "$ref"})
-        for part in parts(schema)
-    )
-
-    def tighten(part: Schema) -> Schema:
-        keys = part.get("properties")
-        if keys is not None and not combines and keys.keys() >= set(part.get("required", [])):
-            part.setdefault("additionalProperties", False)
-        if part.get("type") == "array" and not combines:
-            part.setdefault("maxItems", max(MAX_ITEMS, part.get("minItems", 0)))
-        if part.get("uniqueItems") is False:
-            del part["uniqueItems"]
-        return part if part.get("format") in _FORMATS else without(part, "format")
-
-    return dict(rewritten(schema, tighten))

@@ -76,6 +76,10 @@ class Dictation:
         else:
             self._listen_afresh()
 
+    @property
+    def turn_seconds(self) -> float:
+        return self._end - self._start if self._stream else 0.0
+
     def feed(self, samples: Floats) -> Iterator[Event]:
         self.samples += len(samples)
         if self._finder:
