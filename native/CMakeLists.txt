@@ -25,12 +25,17 @@ target_include_directories(stapes_engine INTERFACE .)
 set_target_properties(stapes_engine PROPERTIES PREFIX lib)  # on Windows too
 
 # Only the kernels get instruction-set flags. The rest of the library runs on any CPU of the family.
+set(STAPES_ISAS "" CACHE STRING "The instruction sets to build kernels for. By default, all")
 function(add_backend name)
+  if(STAPES_ISAS AND NOT name IN_LIST STAPES_ISAS)
+    return()
+  endif()
   string(TOUPPER ${name} upper)
   add_library(${name} OBJECT kernels/kernels.cpp)
   target_compile_definitions(${name} PRIVATE STAPES_BACKEND=${name} STAPES_${upper})
   target_compile_options(${name} PRIVATE ${ARGN})
   target_sources(stapes_engine PRIVATE $<TARGET_OBJECTS:${name}>)
+  target_compile_definitions(stapes_engine PRIVATE STAPES_WITH_${upper})
 endfunction()
 
 # Ask the compiler, since CMAKE_SYSTEM_PROCESSOR names the host when macOS or Windows cross-builds.
@@ -54,10 +59,8 @@ if(TARGET_X86)
   add_backend(avx2 ${avx2_flags})
   add_backend(avx512 ${avx512_flags})
   add_backend(avx512vnni ${avx512_flags} ${vnni_flags})
-  target_compile_definitions(stapes_engine PRIVATE STAPES_WITH_X86)
 elseif(TARGET_ARM)
   add_backend(neon -march=armv8.2-a+dotprod)
-  target_compile_definitions(stapes_engine PRIVATE STAPES_WITH_NEON)
 endif()
 
 install(TARGETS stapes_engine LIBRARY DESTINATION stapes/engine RUNTIME DESTINATION stapes/engine)

@@ -21,14 +21,21 @@ struct Isa {
 Isa supported_isa(int index) {
   [[maybe_unused]] const stapes::CpuFeatures cpu = stapes::cpu_features();
   const Isa known[] = {
-#if defined(STAPES_WITH_X86)
+#if defined(STAPES_WITH_AVX512VNNI)
       {"avx512vnni", cpu.avx512vnni ? &stapes::avx512vnni : nullptr},
+#endif
+#if defined(STAPES_WITH_AVX512)
       {"avx512", cpu.avx512 ? &stapes::avx512 : nullptr},
+#endif
+#if defined(STAPES_WITH_AVX2)
       {"avx2", cpu.avx2 ? &stapes::avx2 : nullptr},
-#elif defined(STAPES_WITH_NEON)
+#endif
+#if defined(STAPES_WITH_NEON)
       {"neon", cpu.neon_dot ? &stapes::neon : nullptr},
 #endif
+#if defined(STAPES_WITH_PORTABLE)
       {"portable", &stapes::portable},
+#endif
   };
   for (const Isa& isa : known) {
     if (isa.backend && index-- == 0) return isa;

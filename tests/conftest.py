@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -20,8 +22,8 @@ settings.load_profile("seeded")
 
 OTHER_BUILDS = [
     *(("address", isa) for isa in supported_isas()),
-    ("thread", supported_isas()[0]),
-    ("emulated_vnni", "avx512"),
+    *(("thread", isa) for isa in supported_isas() if isa in ("avx2", "neon")),
+    *[("emulated_vnni", "avx512")] * (supported_isas()[0] == "avx512"),  # if it lacks the real one
     ("arm64", "neon"),
     ("arm64", "portable"),
 ]
@@ -39,9 +41,18 @@ def executor(request):
     build, isa = request.param
     if build is None:
         return CpuExecutor(3, isa)
-    if build == "emulated_vnni" and "avx512" not in supported_isas():
-        pytest.skip("emulating VNNI needs a CPU with AVX-512")
     return replay.ReplayExecutor(replay.build(build), isa, 3)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_share_of_the_cpus(worker_id):
+    """Or the engines of parallel tests would each take every CPU, and spin in each other's way."""
+    if worker_id != "master" and hasattr(os, "sched_setaffinity"):
+        cpus, workers = (
+            sorted(os.sched_getaffinity(0)),
+            int(os.environ["PYTEST_XDIST_WORKER_COUNT"]),
+        )
+        os.sched_setaffinity(0, cpus[int(worker_id[2:]) % workers :: workers] or cpus)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -18,6 +18,9 @@
 #if defined(_MSC_VER) && !defined(__clang__)
 #define STAPES_INLINE __forceinline
 #define STAPES_UNROLL
+#elif defined(STAPES_QUICK_BUILD)  // under a sanitizer, each copy of a loop takes long to compile
+#define STAPES_INLINE inline
+#define STAPES_UNROLL
 #else
 #define STAPES_INLINE inline __attribute__((always_inline))
 #define STAPES_UNROLL _Pragma("GCC unroll 32")

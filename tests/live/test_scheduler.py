@@ -22,20 +22,21 @@ def job(name, steps):
 
 def run_together(jobs, most_jobs=9):
     """(the results or errors, the passes), with every job waiting before the first pass."""
-    passes, queued = [], threading.Event()
+    passes, entered, queued = [], threading.Event(), threading.Event()
 
     def compute(rows, slots):
         passes.append(dict(zip(slots, rows, strict=True)))
         return [row.upper() for row in rows]
 
     def gate():
+        entered.set()
         queued.wait()
         yield from ()
 
     scheduler = Scheduler(compute, most_jobs)
     with ThreadPoolExecutor(9) as pool:
         pool.submit(scheduler.run, gate())
-        until(lambda: scheduler._worker and not scheduler._waiting)
+        entered.wait()
         futures = []
         for each in jobs:
             futures.append(pool.submit(scheduler.run, *each))

@@ -18,28 +18,8 @@ from stapes.engine.cpu import to_pack
 from stapes.engine.executor import Executor
 from stapes.engine.program import Matrix
 from stapes.engine.storage import NUMPY_TYPES
-from support import needs
+from support import builds, needs
 
-# Name: (programs needed, what to run it under, CMake's options).
-BUILDS = {
-    "address": (
-        [],
-        [],
-        ["-DCMAKE_CXX_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=all"],
-    ),
-    # The thread sanitizer cannot cope with the address randomisation of newer kernels.
-    "thread": (["setarch"], ["setarch", "-R"], ["-DCMAKE_CXX_FLAGS=-fsanitize=thread"]),
-    "emulated_vnni": (
-        [],
-        [],
-        [f"-DCMAKE_CXX_FLAGS=-include {needs.ROOT}/native/tests/emulate_vnni.h"],
-    ),
-    "arm64": (
-        ["aarch64-linux-gnu-g++", "qemu-aarch64"],
-        ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
-        ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"],
-    ),
-}
 UNSUPPORTED_ISA = 77
 
 
@@ -48,16 +28,12 @@ def build(name):
     """Build the replay program, and return the command that runs it."""
     if not needs.TEST_ALL:
         pytest.skip("rebuilds the native library, so it runs only with STAPES_TEST_ALL=1")
-    programs, runner, options = BUILDS[name]
+    programs, runner, _ = builds.BUILDS[name]
     needs.programs("cmake", *programs)
     folder = needs.ROOT / "build" / name
-    if name != "arm64":
-        options = [*options, "-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1"]
-    configure = ["cmake", "-S", needs.ROOT / "native", "-B", folder, "-DSTAPES_TESTS=ON", *options]
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "building.lock"):  # test processes may run side by side
-        subprocess.run(configure, check=True)
-        subprocess.run(["cmake", "--build", folder, "--parallel", "2"], check=True)
+        builds.make(name)
     return [*runner, folder / "replay"]
 
 
@@ -114,5 +90,6 @@ class ReplayExecutor(Executor):
             return np.frombuffer(contents[x], NUMPY_TYPES[x.dtype]).reshape(rows, x.width)
 
         for x, array in given.items():  # caches are updated in place
-            array[...] = result(x)
+            if x in contents:
+                array[...] = result(x)
         return [result(x).copy() for x in program.outputs]

@@ -1,0 +1,40 @@
+"""Other builds of the native library, for replay.py. It needs only the standard library.
+
+python tests/support/builds.py address thread arm64    (builds them ahead of the tests)
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def checking(flags, isas=""):
+    quick = "-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1 -DSTAPES_QUICK_BUILD"
+    return [f"-DCMAKE_CXX_FLAGS={flags}", quick, f"-DSTAPES_ISAS={isas}"]
+
+
+# Name: (programs needed, what to run it under, CMake's options).
+BUILDS = {
+    "address": ([], [], checking("-fsanitize=address,undefined -fno-sanitize-recover=all")),
+    # The thread sanitizer cannot cope with the address randomisation of newer kernels.
+    "thread": (["setarch"], ["setarch", "-R"], checking("-fsanitize=thread", "avx2;neon")),
+    "emulated_vnni": ([], [], checking(f"-include {ROOT}/native/tests/emulate_vnni.h", "avx512")),
+    "arm64": (
+        ["aarch64-linux-gnu-g++", "qemu-aarch64"],
+        ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
+        ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"],
+    ),
+}
+
+
+def make(name):
+    folder, options = ROOT / "build" / name, ["-DSTAPES_TESTS=ON", *BUILDS[name][2]]
+    subprocess.run(["cmake", "-S", ROOT / "native", "-B", folder, *options], check=True)
+    subprocess.run(["cmake", "--build", folder, "--parallel", "2"], check=True)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        make(name)
