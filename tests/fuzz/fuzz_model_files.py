@@ -1,8 +1,9 @@
 """Fuzzes the .cact and GGUF readers, and all that they feed, under the address sanitizer.
 
     pip install atheris
-    python tests/support/builds.py address
-    LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \\
+    CXX=clang++ CXXFLAGS="-fsanitize=address -DSTAPES_QUICK_BUILD" \\
+      cmake -S native -B build/fuzz -DSTAPES_ISAS=avx2 && cmake --build build/fuzz
+    LD_PRELOAD="$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \\
       ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=tests \\
       python tests/fuzz/fuzz_model_files.py whistle|needle|nemotron|whisper -max_total_time=600
 
@@ -57,7 +58,7 @@ def edited(seed, header_bytes, edits):
 
 def main():
     family, scratch = sys.argv.pop(1), tempfile.TemporaryDirectory()
-    sanitized = ctypes.CDLL(needs.ROOT / "build" / "address" / "libstapes_engine.so")
+    sanitized = ctypes.CDLL(needs.ROOT / "build" / "fuzz" / "libstapes_engine.so")
     with patch("ctypes.CDLL", return_value=sanitized):
         native.library()
     seed, path = seed_file(family, Path(scratch.name)), Path(scratch.name) / "mutant"

@@ -9,6 +9,8 @@ import pytest
 
 import stapes
 from stapes.audio.source import read_all
+from stapes.engine.storage import Stored
+from stapes.formats.cact import CactFile
 from support import digits, needs
 from support.stand_in import noise
 from support.text import edits, word_error_rate, words
@@ -142,3 +144,14 @@ def test_the_published_file(published, run):
 def test_the_published_file_on_a_chapter(published):
     chapter = needs.manifest("speech", "long", "manifest.jsonl")[0]
     assert word_error_rate(chapter["text"], published.transcribe(chapter["audio"]).text) < 0.1
+
+
+@pytest.mark.parametrize("value", [-1, np.inf, np.nan])
+def test_damaged_mel_filters_are_reported(monkeypatch, value):
+    def damaged(file, name, read=CactFile.read):
+        stored = read(file, name)
+        return Stored.of(np.full(stored.shape, value)) if name == "mel_filters" else stored
+
+    monkeypatch.setattr(CactFile, "read", damaged)
+    with pytest.raises(stapes.ModelError, match="damaged"):
+        stapes.load(digits.WHISTLE).transcribe(needs.SAMPLE)

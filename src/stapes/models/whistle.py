@@ -15,7 +15,7 @@ from stapes.engine.ops import Filters, Linear, Monarch, Ops
 from stapes.engine.passes import Step
 from stapes.engine.program import Matrix, Program, Tensor
 from stapes.engine.storage import Array, Floats, Stored
-from stapes.errors import ModelError
+from stapes.errors import ModelError, not_numbers
 from stapes.formats.cact import CactFile
 from stapes.models.blocks import Weights
 from stapes.models.cact_tokens import CactTokens
@@ -122,7 +122,10 @@ class Whistle:
     def mel_power(self, samples: Floats) -> Floats:
         """[frames, bands] of at least one frame and at most one window."""
         before = np.zeros(self._window // 2, np.float32)
-        return self._mel(np.concatenate([before, samples]), len(samples) // HOP)
+        power = self._mel(np.concatenate([before, samples]), len(samples) // HOP)
+        if not -_LOG_FLOOR < power.min() <= power.max() < np.inf:
+            raise not_numbers()
+        return power
 
     def features(self, mel_power: Floats) -> Floats:
         """The logarithm, standardised over the clip in each band."""
