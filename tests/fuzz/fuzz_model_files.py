@@ -1,6 +1,6 @@
 """Fuzzes the .cact and GGUF readers, and all that they feed, under the address sanitizer.
 
-    pip install atheris
+    pip install . atheris    (not editable, or atheris sees no coverage)
     CXX=clang++ CXXFLAGS="-fsanitize=address -DSTAPES_QUICK_BUILD" \\
       cmake -S native -B build/fuzz -DSTAPES_ISAS=avx2 && cmake --build build/fuzz
     LD_PRELOAD="$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \\
