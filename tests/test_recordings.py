@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import stapes
+from stapes.batch.clips import read_manifest
 from support import digits, needs
 from support.command import finish, start
 from support.sound import SPEECH, Pipe, silence, wav
@@ -97,3 +98,12 @@ def test_json_names_the_damage(tiny, run, tmp_path):
     assert (status, record["warnings"]) == (0, [err.strip()])
     assert "cut short" in err
     assert needs.SAMPLE_WORDS.startswith(words(record["text"])[:30])
+
+
+@pytest.mark.parametrize("name", ["2_jackson_0", "6_nicolas_0", "6_yweweler_0"])
+def test_a_lone_trimmed_word_is_not_taken_for_a_stock_phrase(base, name):
+    """Without silence before them, these come out as "Thank you" or "Thanks for watching"."""
+    clips = read_manifest(needs.shared("speech", "digits", "manifest.jsonl"))
+    result = base.transcribe(next(x for x in clips if x.id == name).audio(), "en", (), True)
+    (word,) = result.words
+    assert 0 <= word.start < word.end <= result.duration

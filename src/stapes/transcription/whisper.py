@@ -27,6 +27,7 @@ from stapes.transcription.windowed import Reading, WindowedTranscriber
 from stapes.transcription.word_times import steady_lag
 
 _SHORTEST = SAMPLE_RATE // 10  # no word fits in less
+_LEAD = 4800  # of silence before less than a second, which Whisper otherwise takes for a noise
 _BEAMS_FOR_KEYWORDS = 5  # one beam could not take back a boost
 
 # Where a recording ends in mid-sentence, greedy search tends to finish the phrase by itself.
@@ -67,6 +68,9 @@ class WhisperTranscriber(WindowedTranscriber):
         if len(samples) < _SHORTEST or samples.min() == samples.max():
             return Reading()  # on a flat line the model would invent a word
         guarded = options.vad is None or options.vad
+        room = self.window_samples - len(samples)
+        lead = min(_LEAD, room) if guarded and len(samples) < SAMPLE_RATE else 0
+        samples = np.pad(samples, (lead, 0)) if lead else samples
         with watch.timing("mel"):
             mel = model.log_mel(audible(samples) if guarded else samples)
         with watch.timing("encode"):
@@ -89,6 +93,7 @@ class WhisperTranscriber(WindowedTranscriber):
             times = decoding.edges(best.tokens)
             opens_word = [token.text.startswith(" ") for token in tokens[1:]]
             shifted: Array = times + steady_lag(samples, times[1:-1][opens_word])
+            shifted -= lead / SAMPLE_RATE
             return shifted
 
         return Reading(decoding.language, tokens, best.finished, edges)
