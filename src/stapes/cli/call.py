@@ -16,6 +16,7 @@ from stapes.cli.common import (
     KeywordsFileOption,
     KeywordsOption,
     LanguageOption,
+    OutputOption,
     QuantOption,
     QuietOption,
     ThreadsOption,
@@ -58,9 +59,7 @@ def call(
     keywords: KeywordsOption = None,
     keywords_file: KeywordsFileOption = None,
     enum_keywords: Annotated[bool, typer.Option(help="Favour the values of enums too.")] = True,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write to this file.")
-    ] = None,
+    output: OutputOption = None,
     threads: ThreadsOption = None,
     backend: BackendOption = "auto",
     device: DeviceOption = None,

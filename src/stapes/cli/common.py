@@ -65,6 +65,7 @@ VadOption = Annotated[
     typer.Option("--vad/--no-vad", help="Hear only speech. The default, but for Nemotron."),
 ]
 TrackOption = Annotated[int | None, typer.Option(help="Which audio track, counted from 0.")]
+OutputOption = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Show no notes and no progress.")]
 ReportFormatOption = Annotated[Literal["text", "json"], typer.Option("--format")]
 

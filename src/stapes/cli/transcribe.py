@@ -27,6 +27,7 @@ from stapes.cli.common import (
     LanguageOption,
     LookaheadOption,
     ModelOption,
+    OutputOption,
     QuantOption,
     QuietOption,
     ThreadsOption,
@@ -90,9 +91,7 @@ def transcribe(
     format: Annotated[
         Format | None, typer.Option(help="By default from the suffix of --output, or else text.")
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write to this file.")
-    ] = None,
+    output: OutputOption = None,
     threads: ThreadsOption = None,
     backend: BackendOption = "auto",
     device: DeviceOption = None,
