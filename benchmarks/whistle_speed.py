@@ -23,7 +23,6 @@ from stapes.audio import SAMPLE_RATE
 from stapes.engine.limits import measure_limits
 from stapes.engine.passes import Passes
 from stapes.engine.sequences import Sequences
-from stapes.search.beam import beam_search
 from stapes.transcription.families import open_transcriber
 from stapes.transcription.stopwatch import Stopwatch
 
@@ -43,7 +42,7 @@ def one_run(transcriber, samples):
     prompt, finish = [model.tokens.start, model.language_tokens["en"]], Passes(model.step).finish
     logits = finish(decoder.extend(prompt))[-1:]
     first = perf_counter()
-    finish(beam_search(decoder, logits, transcriber.rules, BEAMS, lambda x: len(x) > STEPS))
+    finish(transcriber.search(decoder, logits, BEAMS, lambda x: len(x) > STEPS))
     return first - began, (perf_counter() - first) / (decoder.length - 2)
 
 

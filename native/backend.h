@@ -42,6 +42,9 @@ struct Backend {
   size_t (*memory_size)(int type, int rows, int key_size, int value_size);
 };
 
-extern const Backend avx512vnni, avx512, avx2, neon, portable;
+extern const Backend avx512vnni, avx512, avx2, neon, simd128, portable;
+
+// The steps of searches, which have no use for vectors and so are compiled only once.
+extern const Op search_ops[3];
 
 }  // namespace stapes

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <new>
 
+#include "backend.h"
 #include "pool.h"
 #include "system.h"
 
@@ -33,6 +34,9 @@ Isa supported_isa(int index) {
 #if defined(STAPES_WITH_NEON)
       {"neon", cpu.neon_dot ? &stapes::neon : nullptr},
 #endif
+#if defined(STAPES_WITH_SIMD128)
+      {"simd128", &stapes::simd128},
+#endif
 #if defined(STAPES_WITH_PORTABLE)
       {"portable", &stapes::portable},
 #endif
@@ -43,27 +47,13 @@ Isa supported_isa(int index) {
   return {};
 }
 
-// A lock granted in order of arrival, so that a long program cannot starve a short one.
-class TurnLock {
- public:
-  void lock() {
-    std::unique_lock guard(mutex_);
-    const unsigned ticket = issued_++;
-    changed_.wait(guard, [&] { return serving_ == ticket; });
-  }
-  void unlock() {
-    const std::lock_guard guard(mutex_);
-    ++serving_;
-    changed_.notify_all();
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  unsigned issued_ = 0, serving_ = 0;
-};
-
 }  // namespace
+
+void stapes::run_tasks(Pool& pool, int count, Task task, void* closure) {
+  pool.run(count, task, closure);
+}
+void stapes::reserve_scratch(Pool& pool, size_t bytes) { pool.reserve_scratch(bytes); }
+char* stapes::scratch(Pool& pool, int thread) { return pool.scratch(thread); }
 
 struct stapes_engine {
   stapes_engine(const stapes::Backend& kernels, int threads) : backend(kernels), pool(threads) {}
@@ -73,12 +63,16 @@ struct stapes_engine {
     for (size_t i = 0; i < std::size(call.buffers); ++i) {
       if (instruction.buffers[i] >= 0) call.buffers[i] = buffers[instruction.buffers[i]];
     }
-    backend.ops[instruction.op].run(call);
+    op(instruction.op).run(call);
+  }
+
+  const stapes::Op& op(int code) const {
+    return code < backend.op_count ? backend.ops[code]
+                                   : stapes::search_ops[code - backend.op_count];
   }
 
   const stapes::Backend& backend;
   stapes::Pool pool;
-  TurnLock turns;
 };
 
 const char* stapes_isa_name(int32_t index) { return supported_isa(index).name; }
@@ -99,8 +93,8 @@ stapes_engine* stapes_engine_new(const char* isa, int32_t threads) try {
 void stapes_engine_free(stapes_engine* engine) { delete engine; }
 
 int32_t stapes_op_code(const stapes_engine* engine, const char* name) {
-  for (int code = 0; code < engine->backend.op_count; ++code) {
-    if (std::strcmp(engine->backend.ops[code].name, name) == 0) return code;
+  for (int code = 0; code < engine->backend.op_count + int(std::size(stapes::search_ops)); ++code) {
+    if (std::strcmp(engine->op(code).name, name) == 0) return code;
   }
   return -1;
 }
@@ -117,7 +111,7 @@ size_t stapes_memory_size(const stapes_engine* engine, int32_t type, int32_t row
 stapes_status stapes_run(stapes_engine* engine, const stapes_instruction* instructions,
                          int32_t count, const stapes_buffer* buffers, int32_t* next,
                          double* seconds) try {
-  const std::lock_guard turn(engine->turns);
+  const stapes::Pool::Turn turn(engine->pool);
   auto now = Clock::now();
   for (const auto deadline = now + kTurn; *next < count && now < deadline; ++*next) {
     const auto start = now;

@@ -1,63 +1,56 @@
-// The threads of an engine and their scratch memory.
-//
-// Each thread starts on its own contiguous share of a job's tasks, which keeps its reads of the
-// weights sequential, and then takes what is left of the others' shares. The caller is thread 0
-// and never waits for a worker to wake, so a sleeping or descheduled worker costs only its share.
+// What an op may use while it runs: the engine's threads, and scratch memory for each.
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
 #include <memory>
-#include <mutex>
-#include <thread>
-#include <vector>
 
 #include "backend.h"
 
+#if !defined(__wasi__)
+#include "threads.h"
+#endif
+
 namespace stapes {
 
-class Pool {
- public:
-  explicit Pool(int threads);
-  ~Pool();
+#if defined(__wasi__)  // which has no threads
+struct Threads {
+  explicit Threads(int) {}
+  void begin_turn() {}
+  void end_turn() {}
+  void run(int count, Task task, void* closure) {
+    for (int index = 0; index < count; ++index) task(closure, index, 0);
+  }
+};
+#endif
 
-  // One caller at a time.
-  void run(int count, Task task, void* closure);
-  void reserve_scratch(size_t bytes);
+class Pool : public Threads {
+ public:
+  // The pool is its holder's alone.
+  struct Turn {
+    explicit Turn(Pool& shared) : pool(shared) { pool.begin_turn(); }
+    ~Turn() { pool.end_turn(); }
+    Pool& pool;
+  };
+
+  explicit Pool(int threads) : Threads(threads), threads_(threads) {}
+
+  void reserve_scratch(size_t bytes) {
+    const size_t lines = bytes / sizeof(CacheLine) + 1;
+    if (lines > scratch_lines_) {
+      scratch_.reset(new CacheLine[lines * threads_]);
+      scratch_lines_ = lines;
+    }
+    for (int thread = 0; thread < threads_; ++thread) scratch_[thread * scratch_lines_] = {};
+  }
   char* scratch(int thread) { return scratch_[thread * scratch_lines_].bytes; }
 
  private:
   struct alignas(64) CacheLine {
     char bytes[64];
   };
-  struct alignas(128) Share {
-    std::atomic<int> next{0};
-    int end = 0;
-  };
-
-  void serve(int thread);
-  void await_job(unsigned seen);
-  void announce();
-  void work(int thread);
-  void stop();
 
   const int threads_;
-  std::vector<Share> shares_;
-  std::vector<std::thread> workers_;
   std::unique_ptr<CacheLine[]> scratch_;
   size_t scratch_lines_ = 0;
-
-  // A worker may touch the job only while it is counted in `busy_` and has seen `open_`.
-  Task task_ = nullptr;
-  void* closure_ = nullptr;
-  std::atomic<unsigned> jobs_{0};
-  std::atomic<bool> open_{false};
-  std::atomic<int> busy_{0};
-
-  std::atomic<bool> stopping_{false};
-  std::atomic<int> sleepers_{0};
-  std::mutex sleep_mutex_;
-  std::condition_variable wake_;
 };
 
 }  // namespace stapes

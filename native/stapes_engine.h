@@ -10,10 +10,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(_WIN32)
-#define STAPES_API __declspec(dllexport)
+#if !defined(STAPES_ENGINE_SHARED) /* inside libstapes, which exports only stapes.h */
+#define STAPES_ENGINE_API
+#elif defined(_WIN32)
+#define STAPES_ENGINE_API __declspec(dllexport)
 #else
-#define STAPES_API __attribute__((visibility("default")))
+#define STAPES_ENGINE_API __attribute__((visibility("default")))
 #endif
 
 #ifdef __cplusplus
@@ -58,32 +60,33 @@ typedef struct {
 typedef struct stapes_engine stapes_engine;
 
 /* The instruction sets that this CPU can run, fastest first. NULL follows the last. */
-STAPES_API const char* stapes_isa_name(int32_t index);
+STAPES_ENGINE_API const char* stapes_isa_name(int32_t index);
 
 /* The CPUs that this process may use, given its affinity and its container's quota. */
-STAPES_API int32_t stapes_usable_cpus(void);
+STAPES_ENGINE_API int32_t stapes_usable_cpus(void);
 
 /* NULL if the CPU cannot run `isa` or the threads cannot be started. */
-STAPES_API stapes_engine* stapes_engine_new(const char* isa, int32_t threads);
-STAPES_API void stapes_engine_free(stapes_engine* engine);
+STAPES_ENGINE_API stapes_engine* stapes_engine_new(const char* isa, int32_t threads);
+STAPES_ENGINE_API void stapes_engine_free(stapes_engine* engine);
 
 /* The value of `stapes_instruction.op` for an op's name, or -1. */
-STAPES_API int32_t stapes_op_code(const stapes_engine* engine, const char* name);
+STAPES_ENGINE_API int32_t stapes_op_code(const stapes_engine* engine, const char* name);
 
 /* Bytes that a [rows, width] matrix takes once packed. */
-STAPES_API size_t stapes_packed_size(const stapes_engine* engine, int32_t type, int32_t rows,
-                                     int32_t width);
+STAPES_ENGINE_API size_t stapes_packed_size(const stapes_engine* engine, int32_t type, int32_t rows,
+                                            int32_t width);
 
 /* Bytes that the `memorize` op writes for each head. */
-STAPES_API size_t stapes_memory_size(const stapes_engine* engine, int32_t type, int32_t rows,
-                                     int32_t key_size, int32_t value_size);
+STAPES_ENGINE_API size_t stapes_memory_size(const stapes_engine* engine, int32_t type, int32_t rows,
+                                            int32_t key_size, int32_t value_size);
 
 /* Runs instructions from `*next` on, advancing it. A long program returns early, about ten times a
  * second, so that the caller can handle signals and other threads get a turn: call again until
  * `*next` is `count`. If `seconds` is not NULL, each instruction's time is added to its element. */
-STAPES_API stapes_status stapes_run(stapes_engine* engine, const stapes_instruction* instructions,
-                                    int32_t count, const stapes_buffer* buffers, int32_t* next,
-                                    double* seconds);
+STAPES_ENGINE_API stapes_status stapes_run(stapes_engine* engine,
+                                           const stapes_instruction* instructions, int32_t count,
+                                           const stapes_buffer* buffers, int32_t* next,
+                                           double* seconds);
 
 #ifdef __cplusplus
 }

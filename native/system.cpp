@@ -1,6 +1,9 @@
 #include "system.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <climits>
 #include <cstdint>
 #include <cstdio>
@@ -15,6 +18,7 @@
 #elif defined(__linux__)
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #endif
 
 #if defined(__x86_64__) || defined(_M_X64)
@@ -128,7 +132,11 @@ CpuFeatures cpu_features() {
 }
 
 int usable_cpus() {
+#if defined(__wasi__)
+  int cpus = 1;
+#else
   int cpus = static_cast<int>(std::thread::hardware_concurrency());
+#endif
 #if defined(_WIN32)
   DWORD_PTR allowed = 0, all = 0;
   if (GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all) && allowed) {
@@ -142,6 +150,31 @@ int usable_cpus() {
   cpus = std::min(cpus, quota_cpus());
 #endif
   return std::max(cpus, 1);
+}
+
+int64_t open_to_read(const char* path, std::FILE*& file) {
+#if defined(_WIN32)
+  std::wstring wide(MultiByteToWideChar(CP_UTF8, 0, path, -1, nullptr, 0), 0);
+  MultiByteToWideChar(CP_UTF8, 0, path, -1, wide.data(), static_cast<int>(wide.size()));
+  struct _stat64 status;
+  if (!(file = _wfopen(wide.c_str(), L"rb")) || _fstat64(_fileno(file), &status)) return -1;
+#else
+  struct stat status;
+  if (!(file = std::fopen(path, "rb")) || fstat(fileno(file), &status)) return -1;
+#endif
+  if ((status.st_mode & S_IFMT) == S_IFREG) return status.st_size;
+  errno = (status.st_mode & S_IFMT) == S_IFDIR ? EISDIR : ESPIPE;
+  return -1;
+}
+
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
+#if defined(__linux__) && defined(MADV_HUGEPAGE)
+  constexpr uintptr_t kPage = 2 << 20;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(start);
+  const uintptr_t first = (address + kPage - 1) / kPage * kPage,
+                  end = (address + bytes) / kPage * kPage;
+  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
 }
 
 void spin_pause() {

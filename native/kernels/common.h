@@ -58,16 +58,10 @@ struct Chunks {
 // One vector's place in a row. Lanes past the end of the row read as `fill` and are not written.
 struct Span {
   STAPES_INLINE F32 read(const float* row, float fill = 0) const {
-    if (lanes == kLanes) return load(row + start);
-    float padded[kLanes];
-    for (int i = 0; i < kLanes; ++i) padded[i] = i < lanes ? row[start + i] : fill;
-    return load(padded);
+    return lanes == kLanes ? load(row + start) : load_first(row + start, lanes, fill);
   }
   STAPES_INLINE void write(float* row, F32 value) const {
-    if (lanes == kLanes) return store(row + start, value);
-    float padded[kLanes];
-    store(padded, value);
-    memcpy(row + start, padded, lanes * sizeof(float));
+    lanes == kLanes ? store(row + start, value) : store_first(row + start, lanes, value);
   }
 
   int start, lanes;

@@ -30,6 +30,16 @@ STAPES_INLINE F32 power_of_two(F32 x) {
   return as_float(as_bits(fraction) + (as_bits(shifted) << 23));
 }
 
+// For x of at least 2^-126. It is NaN where x is negative or not finite.
+STAPES_INLINE F32 logarithm(F32 x) {
+  constexpr int32_t kRootHalf = 0x3F3504F3;  // x = m * 2^e, with m from sqrt(1/2) to sqrt(2)
+  constexpr float kSeries[] = {2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2};  // of 2 atanh(s) / s
+  const I32 bits = as_bits(x) + splat_int(-kRootHalf);
+  const F32 m = as_float((bits & splat_int(0x7FFFFF)) + splat_int(kRootHalf));
+  const F32 s = (m - splat(1)) / (m + splat(1)), fraction = s * polynomial(s * s, kSeries);
+  return mul_add(to_float(bits >> 23), splat(1 / kLog2E), fraction) + root(x) * splat(0);
+}
+
 // x * Phi(x), written as max(x, 0) - |x| * erfc(|x| / sqrt 2) / 2 with Abramowitz and
 // Stegun 7.1.26.
 STAPES_INLINE F32 gelu(F32 x) {
@@ -63,6 +73,13 @@ STAPES_INLINE void with_activation(int activation, Body body) {
     default:
       return body([](F32 x) { return x; });
   }
+}
+
+STAPES_SHARED void activate_row(int activation, float* x, int width) {
+  if (activation == kIdentity) return;
+  with_activation(activation, [&](auto activate) {
+    each_vector(width, [&](Span s) { s.write(x, activate(s.read(x))); });
+  });
 }
 
 inline float row_max(const float* x, int width) {

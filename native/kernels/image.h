@@ -5,10 +5,9 @@
 
 namespace {
 
-template <bool OneInput, class Activate>
+template <bool OneInput>
 STAPES_INLINE void convolve_row(const float* const (&rows)[3], int bands, int padding,
-                                View<float> taps, const float* bias, View<float> out,
-                                Activate activate) {
+                                View<float> taps, const float* bias, View<float> out) {
   const int channels = taps.width, inputs = OneInput ? 1 : channels;
   each_vector(channels, [&](Span s) {
     F32 kernel[9];
@@ -24,7 +23,7 @@ STAPES_INLINE void convolve_row(const float* const (&rows)[3], int bands, int pa
         const float* x = rows[t / 3] + source * inputs;
         sum = mul_add(OneInput ? splat(*x) : s.read(x), kernel[t], sum);
       }
-      s.write(out.data + band * channels, activate(sum));
+      s.write(out.data + band * channels, sum);
     }
   });
 }
@@ -43,10 +42,9 @@ inline void convolve_halving(const Call& call) {
     }
     View<float> target = out;
     target.data = out[r];
-    with_activation(call.ints[2], [&](auto activate) {
-      inputs == 1 ? convolve_row<true>(rows, bands, padding, taps, bias.data, target, activate)
-                  : convolve_row<false>(rows, bands, padding, taps, bias.data, target, activate);
-    });
+    inputs == 1 ? convolve_row<true>(rows, bands, padding, taps, bias.data, target)
+                : convolve_row<false>(rows, bands, padding, taps, bias.data, target);
+    activate_row(call.ints[2], out[r], out.width);
   });
 }
 

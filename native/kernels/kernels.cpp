@@ -1,6 +1,7 @@
 // Compiled once per instruction set, with STAPES_BACKEND as the name of the result.
 #include "attention.h"
 #include "causal.h"
+#include "features.h"
 #include "history.h"
 #include "image.h"
 #include "lanes.h"
@@ -33,6 +34,8 @@ constexpr stapes::Op kOps[] = {
     {"hash_ngrams", hash_ngrams},
     {"layer_norm", layer_norm},
     {"linear", linear},
+    {"log_range", log_range},
+    {"logarithm", logarithm},
     {"lookup", lookup},
     {"lstm", lstm},
     {"lstm_rows", lstm_rows},
@@ -47,6 +50,8 @@ constexpr stapes::Op kOps[] = {
     {"rank", rank},
     {"read_lanes", read_lanes},
     {"rms_norm", rms_norm},
+    {"sinusoids", sinusoids},
+    {"standardize", standardize},
     {"transpose", transpose},
     {"unfold", unfold},
     {"write_lanes", write_lanes},

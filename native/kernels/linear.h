@@ -23,6 +23,23 @@ void rotate_rows(const float* x, int rows, int width, float* scratch, Quantized*
   }
 }
 
+// All that `linear` does after the product. `residual` and `out` have rows `stride` apart.
+STAPES_SHARED void finish_tile(const Call& call, View<float> sums, int columns, const float* bias,
+                               const float* residual, float* out, size_t stride) {
+  with_activation(call.ints[0], [&](auto activate) {
+    const F32 scale = splat(call.real);
+    const bool gating = call.ints[1];
+    each_vector(columns, [&](Span s) {
+      const F32 shift = bias ? s.read(bias) : splat(0);
+      for (int r = 0; r < sums.rows; ++r) {
+        const F32 y = activate(load(sums[r] + s.start) + shift);
+        const F32 other = residual ? s.read(residual + r * stride) : splat(0);
+        s.write(out + r * stride, gating ? y * scale * other : mul_add(y, scale, other));
+      }
+    });
+  });
+}
+
 template <class Format>
 void linear_in(const Call& call) {
   const int parts = call.buffers[1].width / call.buffers[2].width;
@@ -73,21 +90,9 @@ void linear_in(const Call& call) {
     }
     multiply(operand, call.buffers[2].data, left, columns, own.sums[0], kColumns);
 
-    with_activation(call.ints[0], [&](auto activate) {
-      const F32 scale = splat(call.real);
-      const bool gating = call.ints[1];
-      each_vector(columns, [&](Span s) {
-        const F32 shift = bias.data ? s.read(bias.data + left) : splat(0);
-        const size_t stride = out.width;
-        const float* addend = residual.data ? residual[top] + left : nullptr;
-        float* target = out[top] + left;
-        for (int r = 0, end = rows; r < end; ++r) {
-          const F32 y = activate(load(own.sums[r] + s.start) + shift);
-          const F32 other = addend ? s.read(addend + r * stride) : splat(0);
-          s.write(target + r * stride, gating ? y * scale * other : mul_add(y, scale, other));
-        }
-      });
-    });
+    finish_tile(call, stapes_buffer{own.sums, rows, kColumns, STAPES_F32}, columns,
+                bias.data ? bias.data + left : nullptr,
+                residual.data ? residual[top] + left : nullptr, out[top] + left, out.width);
   });
 }
 

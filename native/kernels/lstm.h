@@ -26,7 +26,7 @@ inline void lstm(const Call& call) {
 
 // (out, gates, matrix, state). Each row needs the last, and a step is too short to share out.
 inline void lstm_rows(const Call& call) {
-  using Format = Floats<float>;
+  using Format = Floats<uint16_t>;
   const View<float> out = call.buffers[0], gates = call.buffers[1], state = call.buffers[3];
   stapes::reserve_scratch(call.pool, round_up(gates.width, Format::kPanel) * sizeof(float));
   float* sums = reinterpret_cast<float*>(stapes::scratch(call.pool, 0));

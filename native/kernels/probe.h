@@ -6,11 +6,11 @@
 namespace {
 
 // (out, bytes), ints (repeats): nothing but `dot`, on operands in registers and the L1 cache.
-// `bytes` is one row of at least 1 KiB. Each task writes how many multiply-accumulates it did.
+// `bytes` is one row of 2 KiB. Each task writes how many multiply-accumulates it did.
 inline void probe_dot(const Call& call) {
   constexpr int kRows = 6;  // enough independent chains to fill the pipelines
   const View<float> out = call.buffers[0];
-  const int8_t* bytes = static_cast<const int8_t*>(call.buffers[1].data);
+  const char* bytes = static_cast<const char*>(call.buffers[1].data);
   parallel(call, out.rows, [&](int task, int) {
     I32 w[kIntVectors][kSteps], sums[kRows * kIntVectors];
     for (int i = 0; i < kIntVectors * kSteps; ++i)
@@ -18,7 +18,7 @@ inline void probe_dot(const Call& call) {
     for (I32& sum : sums) sum = splat_int(0);
     const int repeats = call.ints[0];
     for (int repeat = 0; repeat < repeats; ++repeat) {
-      const int8_t* x = bytes + repeat % 4 * kRows * kBlock;
+      const Code* x = reinterpret_cast<const Code*>(bytes) + repeat % 4 * kRows * kBlock;
       STAPES_UNROLL
       for (int t = 0; t < kRows * kIntVectors; ++t) {
         sums[t] = dot<kSteps>(sums[t], w[t % kIntVectors], x + t / kIntVectors * kBlock);

@@ -13,7 +13,7 @@ constexpr int kBlockVectors = kBlock / kLanes;
 
 // A block of one row, with all that its products need beside it.
 struct Quantized {
-  int8_t codes[kBlock];
+  Code codes[kBlock];
   int32_t starts[2];  // for each of the weights' scales, what cancels the offset of their codes
   float scale;
   float sum;  // of the unrounded values, for formats with an offset

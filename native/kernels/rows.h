@@ -21,12 +21,11 @@ inline void layer_norm(const Call& call) {
     });
     const F32 factor = splat(1 / sqrtf(reduce_sum(squares) / float(x.width) + call.real));
     float* target = out[r];
-    with_activation(call.ints[0], [&](auto activate) {
-      each_vector(x.width, [&](Span s) {
-        const F32 unit = (s.read(row) - splat(mean)) * factor;
-        s.write(target, activate(mul_add(unit, s.read(gain.data), s.read(bias.data))));
-      });
+    each_vector(x.width, [&](Span s) {
+      const F32 unit = (s.read(row) - splat(mean)) * factor;
+      s.write(target, mul_add(unit, s.read(gain.data), s.read(bias.data)));
     });
+    activate_row(call.ints[0], target, x.width);
   });
 }
 
@@ -94,10 +93,8 @@ inline void add(const Call& call) {
   const View<float> out = call.buffers[0], x = call.buffers[1], y = call.buffers[2];
   parallel_rows(call, x.rows, x.width, [&](int r) {
     const float *row = x[r], *addend = y[r % y.rows];
-    with_activation(call.ints[0], [&](auto activate) {
-      each_vector(x.width,
-                  [&](Span s) { s.write(out[r], activate(s.read(row) + s.read(addend))); });
-    });
+    each_vector(x.width, [&](Span s) { s.write(out[r], s.read(row) + s.read(addend)); });
+    activate_row(call.ints[0], out[r], x.width);
   });
 }
 

@@ -7,6 +7,8 @@ namespace {
 
 constexpr int kLanes = 8, kIntVectors = 1, kFloatVectors = 2, kByteOffset = 128;
 
+using Code = int8_t;
+
 struct F32 {
   __m256 v;
 };
@@ -26,6 +28,17 @@ STAPES_INLINE void store(uint16_t* p, F32 a) {
 STAPES_INLINE F32 load(const int8_t* p) {
   return {_mm256_cvtepi32_ps(
       _mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(p))))};
+}
+
+STAPES_INLINE __m256i first_lanes(int lanes) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(lanes), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+STAPES_INLINE F32 load_first(const float* p, int lanes, float fill) {
+  const __m256i mask = first_lanes(lanes);
+  return {_mm256_blendv_ps(splat(fill).v, _mm256_maskload_ps(p, mask), _mm256_castsi256_ps(mask))};
+}
+STAPES_INLINE void store_first(float* p, int lanes, F32 a) {
+  _mm256_maskstore_ps(p, first_lanes(lanes), a.v);
 }
 
 STAPES_INLINE F32 operator+(F32 a, F32 b) { return {_mm256_add_ps(a.v, b.v)}; }

@@ -7,6 +7,8 @@ namespace {
 
 constexpr int kLanes = 16, kIntVectors = 2, kFloatVectors = 4, kByteOffset = 128;
 
+using Code = int8_t;
+
 struct F32 {
   __m512 v;
 };
@@ -26,6 +28,13 @@ STAPES_INLINE void store(uint16_t* p, F32 a) {
 STAPES_INLINE F32 load(const int8_t* p) {
   return {_mm512_cvtepi32_ps(
       _mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))))};
+}
+
+STAPES_INLINE F32 load_first(const float* p, int lanes, float fill) {
+  return {_mm512_mask_loadu_ps(splat(fill).v, __mmask16((1 << lanes) - 1), p)};
+}
+STAPES_INLINE void store_first(float* p, int lanes, F32 a) {
+  _mm512_mask_storeu_ps(p, __mmask16((1 << lanes) - 1), a.v);
 }
 
 STAPES_INLINE F32 operator+(F32 a, F32 b) { return {_mm512_add_ps(a.v, b.v)}; }

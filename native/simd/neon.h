@@ -9,6 +9,8 @@ constexpr int kLanes = 4, kIntVectors = 2, kFloatVectors = 4, kByteOffset = 0;
 constexpr bool kNarrowSums = false;
 constexpr int kDotRows = 1;
 
+using Code = int8_t;
+
 struct F32 {
   float32x4_t v;
 };
@@ -93,3 +95,5 @@ STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
 }
 
 }  // namespace
+
+#include "unmasked.h"

@@ -5,6 +5,7 @@
 //   kFloatVectors   vectors of outputs in a float tile of 6 rows
 //   dot<Steps>      in each lane, start + the products of 4 * Steps weight bytes with as many
 //                   activations, which all lanes share
+//   Code            an activation that is rounded to 8 bits, as `dot` reads it
 //   kDotRows        rows whose `dot`s go step by step in turn, to hide the instruction's latency
 //   kByteOffset     the offset that full 8-bit weights carry: 128 where `dot` wants them unsigned
 //   kNarrowSums     whether `dot` adds in 16 bits, which limits its operands (see x86.h)
@@ -17,12 +18,15 @@
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #define STAPES_INLINE __forceinline
+#define STAPES_SHARED inline __declspec(noinline)
 #define STAPES_UNROLL
 #elif defined(STAPES_QUICK_BUILD)  // under a sanitizer, each copy of a loop takes long to compile
 #define STAPES_INLINE inline
+#define STAPES_SHARED inline
 #define STAPES_UNROLL
 #else
 #define STAPES_INLINE inline __attribute__((always_inline))
+#define STAPES_SHARED inline __attribute__((noinline))  // one copy, which keeps the library small
 #define STAPES_UNROLL _Pragma("GCC unroll 32")
 #endif
 
@@ -32,6 +36,8 @@
 #include "avx2.h"
 #elif defined(STAPES_NEON)
 #include "neon.h"
+#elif defined(STAPES_SIMD128)
+#include "simd128.h"
 #else
 #include "portable.h"
 #endif

@@ -20,6 +20,7 @@ from stapes.errors import (
 
 if TYPE_CHECKING:
     from stapes.api import Model, Whistle, embed, load, transcribe
+    from stapes.exporting import export
     from stapes.tools.agent import Agent, Reply
     from stapes.transcription.results import (
         Passage,
@@ -56,6 +57,7 @@ __all__ = [
     "Whistle",
     "Word",
     "embed",
+    "export",
     "load",
     "transcribe",
 ]
@@ -65,7 +67,8 @@ def __getattr__(name: str) -> object:
     """Put off importing NumPy and the engine until something needs them."""
     if name not in __all__:
         raise AttributeError(f"module 'stapes' has no attribute {name!r}")
-    homes = (import_module(f"stapes.{x}") for x in ("transcription.results", "api", "tools.agent"))
+    modules = ["exporting"] if name == "export" else ["transcription.results", "api", "tools.agent"]
+    homes = (import_module(f"stapes.{module}") for module in modules)
     return next(getattr(home, name) for home in homes if hasattr(home, name))
 
 

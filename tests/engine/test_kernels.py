@@ -245,7 +245,7 @@ def test_rows_that_attend_to_different_memories_get_what_they_would_alone(execut
 def test_an_lstm_over_rows_leaves_its_state(executor):
     def outcome(executor):
         ops, state = Ops("test"), normal(2, 37)
-        weights = executor.matrix(Stored.of(normal(4 * 37, 37) / 6))
+        weights = executor.matrix(Stored.of(normal(4 * 37, 37) / 6, DType.F16))
         out = ops.lstm_rows(ops.input("rows", 4 * 37), weights, ops.input(2, 37))
         return np.vstack([*executor.compile(ops.finish(out))(normal(11, 4 * 37), state), state])
 

@@ -1,5 +1,6 @@
 """The searches, on made-up decoders whose best answer is known."""
 
+import zlib
 from itertools import product
 
 import numpy as np
@@ -8,13 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stapes.search import loops
-from stapes.search.beam import beam_search, sample
-from support.toy import END, Toy, finish
-
-
-def search(odds, beams, longest=99):
-    toy = Toy(odds)
-    return finish(beam_search(toy, toy.logits(), toy, beams, lambda tokens: len(tokens) == longest))
+from support.needs import SAMPLE_WORDS
+from support.toy import END, search
 
 
 def garden_path(history):
@@ -63,8 +59,7 @@ def test_a_search_that_never_ends_is_given_up():
 
 def test_sampling_follows_the_odds_and_repeats_itself():
     def draw(temperature):
-        toy = Toy(lambda history: [0, 3, 1])
-        return finish(sample(toy, toy.logits(), toy, temperature, lambda t: len(t) == 1000)).tokens
+        return search(lambda history: [0, 3, 1], 1, 1000, temperature=temperature).tokens
 
     assert draw(1.0) == draw(1.0)
     assert draw(1.0).count(1) == pytest.approx(750, abs=45)
@@ -77,6 +72,13 @@ def test_a_speaker_may_repeat_a_sentence_but_a_decoder_may_not_run_away():
     assert not loops.is_runaway(sentence * 8, seconds=30)
     assert loops.is_runaway(sentence * 8, seconds=5)
     assert not loops.is_runaway(sentence, seconds=1)
+
+
+@pytest.mark.parametrize("rounds", [0, 1, 5, 30])
+@pytest.mark.parametrize("text", [SAMPLE_WORDS, "一番小さな骨は耳の中にあり、音を神経に伝えます。"])
+def test_the_compressed_size_is_close_to_that_of_zlib(text, rounds):
+    data = (text + text[-20:] * rounds).encode()
+    assert loops.compressed_size(data) == pytest.approx(len(zlib.compress(data)), rel=0.25)
 
 
 @given(st.integers(0, 9), st.integers(1, 9), st.integers(2, 9), st.integers(0, 8))

@@ -9,24 +9,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stapes
+from stapes.engine.automaton import Automaton, Match
 from stapes.engine.cpu import CpuExecutor
 from stapes.evaluate.bench import stream_whole
-from stapes.search.beam import beam_search
-from stapes.search.keywords import BOOST, Keywords, Match, clean_keywords
-from stapes.search.ranking import Ranker
-from stapes.search.transducer import TransducerSearch
+from stapes.search.keywords import (
+    NO_KEYWORDS,
+    Keywords,
+    clean_keywords,
+    pack_phrases,
+    pack_spellings,
+)
+from stapes.search.transducer import TransducerSearch, TransducerSteps
 from support import digits
-from support.toy import Toy, finish
+from support.toy import search
 
 
 def boosted_letters(keywords, *pieces):
     """The letters whose boost is kept when a text made of these pieces ends."""
     spellings = [piece if isinstance(piece, bytes) else piece.encode() for piece in pieces]
-    automaton, match, total = Keywords(keywords, spellings.__getitem__), Match(), 0
+    automaton, match, total = (
+        Automaton(pack_phrases(keywords), pack_spellings(spellings), 1),
+        Match(),
+        0,
+    )
     for token in range(len(pieces)):
         match, gain, _ = automaton.step(match, token)
         total += gain
-    return pytest.approx((total + automaton.close(match).gain) / BOOST)
+    return pytest.approx(total + automaton.close(match).gain)
 
 
 @pytest.mark.parametrize(
@@ -74,17 +83,16 @@ def test_a_string_is_a_list():
 
 
 PIECES = [b"", b" shi", b" sio", b"von", b"bhan", b"ux", b" came"]
-NAME = Keywords(["Siobhan"], PIECES.__getitem__)
+NAME = Keywords(pack_phrases(["Siobhan"]), pack_spellings([*PIECES, b""]))
 
 
 def beams(after_sio, keywords):
     table = {(): [0, 7, 3, 0, 0, 0, 0], (1,): [0, 0, 0, 1, 0, 0, 0], (2,): after_sio}
-    toy = Toy(lambda history: table.get(history, [1, 0, 0, 0, 0, 0, 0]))
-    return finish(beam_search(toy, toy.logits(), toy, 2, lambda tokens: False, keywords))
+    return search(lambda history: table.get(history, [1, 0, 0, 0, 0, 0, 0]), 2, keywords=keywords)
 
 
 def test_a_keyword_wins_the_beam_search_but_keeps_its_own_probability():
-    assert beams([0, 0, 0, 0, 1, 1, 0], None).tokens == (1, 3)
+    assert beams([0, 0, 0, 0, 1, 1, 0], NO_KEYWORDS).tokens == (1, 3)
     best = beams([0, 0, 0, 0, 1, 1, 0], NAME)
     assert best.tokens == (2, 4)
     assert np.exp(best.log_probabilities) == pytest.approx([0.3, 0.5, 1])
@@ -109,7 +117,7 @@ def transducer(after_sio, keywords):
 
     head = SimpleNamespace(vocabulary=len(PIECES) + 1, width=1, start=[0], join=join)
     head.predict = lambda token: [token.item()]
-    return TransducerSearch(head, Ranker(CpuExecutor(1), head.vocabulary), keywords)
+    return TransducerSearch(TransducerSteps(CpuExecutor(1), head), keywords)
 
 
 @pytest.mark.parametrize("frames", [3, 6, 30])
@@ -117,7 +125,7 @@ def transducer(after_sio, keywords):
 @pytest.mark.parametrize(
     ("after_sio", "keywords", "expected"),
     [
-        ({4: 30}, None, [1, 3]),
+        ({4: 30}, NO_KEYWORDS, [1, 3]),
         ({4: 29, 5: 30}, NAME, [2, 4]),
         ({5: 30}, NAME, [1, 3]),  # the match breaks
         ({}, NAME, [1, 3]),  # nothing follows

@@ -1,5 +1,6 @@
 """Word times, from planted attention."""
 
+from functools import reduce
 from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
@@ -11,18 +12,35 @@ from stapes import Token
 from stapes.audio.source import Tape
 from stapes.audio.voice import all_frames
 from stapes.audio.windows import Window
-from stapes.search.timing import best_path, log_scores, standard_scores
+from stapes.engine.cpu import CpuExecutor
 from stapes.transcription.word_times import WordTimer, steady_lag
+from support.kernels import run
 from support.stand_in import noise
 
 
-@pytest.mark.parametrize("scores", [standard_scores, log_scores])
+def best_path(*maps, scores=lambda ops, maps: maps[0], relative=False):
+    def build(ops, _, frames, *maps):
+        return ops.best_path(scores(ops, maps), frames, relative=relative)
+
+    frames = np.array([maps[0].shape[1:]], np.int32)
+    return run(CpuExecutor(1), build, frames, *np.float32(maps))[0][:, 0]
+
+
+def as_whistle(ops, maps):
+    return reduce(ops.add, [ops.standardize(x, 1e-12) for x in maps])
+
+
+def as_whisper(ops, maps):
+    return ops.logarithm(reduce(ops.add, maps), 1e-9)
+
+
+@pytest.mark.parametrize("scores", [as_whistle, as_whisper])
 @given(st.lists(st.integers(3, 9), min_size=2, max_size=12))
 def test_planted_starts_are_found(scores, lengths):
     owners, random = np.repeat(range(len(lengths)), lengths), np.random.default_rng(lengths)
     planted = owners == np.arange(len(lengths))[:, None]
     maps = [planted + 0.2 * random.random(planted.shape) for _ in range(4)]
-    starts = best_path(scores(maps, len(owners)))
+    starts = best_path(*maps, scores=scores, relative=scores is as_whisper)
     assert np.abs(starts - np.cumsum([0, *lengths[:-1]])).max() <= 1
 
 

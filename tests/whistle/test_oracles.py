@@ -28,7 +28,7 @@ def forward(name, executor, exact, depth):
     (path, expected), tracer = oracle(name), TracingExecutor(executor, "enc.pre_encode.out".__eq__)
     with CactFile(path) as file:
         model = Whistle(file, tracer, exact, depth)
-    mel = model.features(model.mel_power(expected["pcm"] / np.float32(32768)))
+    _, mel = model.spectrum(expected["pcm"] / np.float32(32768))
     encoded = model.encode(mel)
     logits = Decoder(model.step, model.longest, model.listen(encoded)).extend(expected["tokens"])
     (stem,) = tracer.trace["enc.pre_encode.out"]

@@ -19,9 +19,9 @@ _LEAST_RANGE_DB = 5
 
 
 def block_power(samples: Floats, block: int = BLOCK) -> Array:
-    """The mean square of each whole block."""
+    """The mean square of each whole block, in float64 so that the C library finds the same."""
     blocks = samples[: len(samples) // block * block].reshape(-1, block)
-    power: Array = np.einsum("bi,bi->b", blocks, blocks) / block
+    power: Array = np.einsum("bi,bi->b", blocks, blocks, dtype=np.float64) / block
     return power
 
 
@@ -39,7 +39,7 @@ def levelled(samples: Floats) -> Floats:
 
 def audible(samples: Floats) -> Floats:
     """Without an offset, and levelled only if far quieter than recordings usually are."""
-    centred: Floats = samples - samples.mean()
+    centred: Floats = samples - np.float32(samples.mean(dtype=np.float64))
     return levelled(centred) if _loudness(centred) < _FAINT else centred
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
 from stapes.engine.executor import Executor
 from stapes.engine.ops import Linear, Ops
+from stapes.engine.program import Tensor
 from stapes.engine.storage import Array, Floats, Stored
 
 HOP = 160  # samples from one frame to the next
@@ -20,7 +23,8 @@ def hann_window(length: int) -> Array:
 def fft_roots(size: int) -> Array:
     """The table of `Ops.power_spectrum`."""
     angles = -2 * np.pi * np.arange(size) / size
-    return np.array([np.cos(angles), np.sin(angles)])
+    roots: Array = np.round([np.cos(angles), np.sin(angles)], 12) + 0.0  # exact zeros on every CPU
+    return roots
 
 
 def mel_filters(bands: int, fft_size: int) -> Array:
@@ -34,21 +38,30 @@ def mel_filters(bands: int, fft_size: int) -> Array:
     return np.array([np.interp(bins, hz, [0, 2 / (hz[2] - hz[0]), 0]) for hz in triangles])
 
 
-class MelPower:
-    """The power in each mel band of the frames samples[HOP * t : HOP * t + len(window)]."""
+class FrontEnd:
+    """Takes the power in each mel band of the frames samples[HOP * t : HOP * t + len(window)].
 
-    def __init__(self, executor: Executor, window: Array, filters: Array) -> None:
+    `features` records what a model makes of it.
+    """
+
+    def __init__(
+        self,
+        executor: Executor,
+        window: Array,
+        filters: Array,
+        features: Callable[[Ops, Tensor], Tensor],
+    ) -> None:
         self._taps, fft_size = -(-len(window) // HOP), 2 * (filters.shape[1] - 1)
         roots = executor.constant(fft_roots(fft_size))
         ops = Ops("mel")
         hops = ops.label("mel.samples", ops.input("hops", HOP))
-        power = ops.power_spectrum(hops, executor.constant(window), roots)
-        bands = Linear(executor.matrix(Stored.of(filters)))
-        self._stage = executor.compile(ops.finish(ops.linear(power, bands)))
+        bins = ops.power_spectrum(hops, executor.constant(window), roots)
+        power = ops.linear(bins, Linear(executor.matrix(Stored.of(filters))))
+        self.stage = executor.compile(ops.finish(power, features(ops, power)))
 
-    def __call__(self, samples: Floats, frames: int) -> Floats:
-        """[frames, bands]. Samples past the end count as zeros."""
+    def __call__(self, samples: Floats, frames: int) -> Sequence[Floats]:
+        """(power, features), each [frames, bands]. Samples past the end count as zeros."""
         hops = np.zeros((frames + self._taps - 1, HOP), np.float32)
         used = min(len(samples), hops.size)
         hops.reshape(-1)[:used] = samples[:used]
-        return self._stage(hops)[0]
+        return self.stage(hops)

@@ -35,6 +35,7 @@ _COMMANDS = {
     "download": "models.download",
     "convert": "models.convert",
     "quantize": "models.quantize",
+    "export": "export.export",
     "validate": "validate.validate",
     "eval": "evaluate.evaluate",
     "compare": "compare.compare",

@@ -16,7 +16,7 @@ from stapes.engine.memory import Arena, Bytes, aligned
 from stapes.engine.ops import Linear, Ops
 from stapes.engine.plans import Form, Plan, Planner
 from stapes.engine.program import Counts, Matrix, Program, Tensor
-from stapes.engine.storage import Array, DType, Floats, Stored
+from stapes.engine.storage import Array, DType, Stored
 from stapes.errors import EngineError, require_count
 
 MAX_THREADS = 256
@@ -40,9 +40,9 @@ class CpuExecutor(Executor):
     def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
         return self._pack(*to_pack(stored, compact), self._arena.take)
 
-    def multiply(self, x: Floats, stored: Stored) -> Floats:
+    def product(self, x: Tensor, stored: Stored) -> Tensor:
         ops, layer = Ops("once"), Linear(self._pack(stored, stored.dtype, aligned))
-        return self.compile(ops.finish(ops.linear(ops.input(*x.shape), layer)))(x)[0]
+        return self.constant(self.compile(ops.finish(ops.linear(x, layer)))()[0])
 
     def _pack(self, stored: Stored, dtype: DType, allocate: Callable[[int], Bytes]) -> Matrix:
         rows, width = stored.shape

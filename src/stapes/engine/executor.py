@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stapes.engine.program import Matrix, Program, Tensor
-from stapes.engine.storage import NUMPY_TYPES, Array, DType, Floats, Stored
+from stapes.engine.storage import NUMPY_TYPES, Array, DType, Stored
 from stapes.errors import OptionError
 
 if TYPE_CHECKING:
@@ -38,9 +38,9 @@ class Executor(ABC):
     @abstractmethod
     def compile(self, program: Program) -> Stage: ...
 
-    def multiply(self, x: Floats, stored: Stored) -> Floats:
-        """x @ weights.T, once, without keeping the weights."""
-        return x @ stored.floats().T
+    def product(self, x: Tensor, stored: Stored) -> Tensor:
+        """The constant x @ weights.T, of a constant x, without keeping the weights."""
+        return self.constant(np.asarray(x.data) @ stored.floats().T)
 
     def constant(self, values: Array, dtype: DType = DType.F32) -> Tensor:
         """Load a vector, as one row, or a table of rows."""

@@ -21,8 +21,8 @@ class Limits:
 def measure_limits(executor: CpuExecutor) -> Limits:
     tasks = 16 * executor.threads
     out = np.zeros((tasks, 2), np.float32)
-    operands = np.random.default_rng(0).integers(0, 256, 1024, np.uint8)
-    dot = [(out, tasks, 2, DType.F32), (operands, 1, 256, DType.F32)]
+    operands = np.random.default_rng(0).integers(0, 256, 2048, np.uint8)
+    dot = [(out, tasks, 2, DType.F32), (operands, 1, 512, DType.F32)]
     dot_seconds = _fastest(lambda: executor.call("probe_dot", dot, [20_000]))
     macs = float(out[:, 0].sum())
 

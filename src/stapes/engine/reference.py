@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from time import perf_counter
 
-from stapes.engine import specification
+from stapes.engine import search_specification, specification
 from stapes.engine.executor import Executor, Stage
 from stapes.engine.program import Matrix, Program, Tensor
 from stapes.engine.storage import Array, Stored
+
+_OPS = vars(specification) | vars(search_specification)
 
 
 class ReferenceExecutor(Executor):
@@ -33,7 +35,7 @@ class ReferenceExecutor(Executor):
         for op in program.instructions:
             start = perf_counter()
             operands = (x and values.get(x, x.data) for x in op.operands)
-            results = getattr(specification, op.op)(op, *operands)
+            results = _OPS[op.op](op, *operands)
             results = results if isinstance(results, tuple) else (results,)
             values.update(zip(op.results, results, strict=True))
             for x in op.operands:

@@ -35,15 +35,11 @@ class Sequences:
 
     def extend(self, tokens: Sequence[int]) -> Job[Floats]:
         """Append tokens to the only sequence in one pass. Returns the logits after each."""
-        return (yield from self.read(tokens))[0]
-
-    def read(self, tokens: Sequence[int]) -> Job[Sequence[Array]]:
-        """`extend`, with all of the step's outputs."""
         positions = np.arange(self.length, self.length + len(tokens), dtype=np.int32)
         self._paths[0, positions] = self._new_cells(len(tokens))
         self.length += len(tokens)
         paths = self._paths.repeat(len(tokens), 0)
-        return (yield Request(tokens, positions, paths, self._cells, self.context))
+        return (yield Request(tokens, positions, paths, self._cells, self.context))[0]
 
     def branch(self, parents: Sequence[int], tokens: Sequence[int]) -> Job[Floats]:
         """Make sequence i the old sequence parents[i] plus tokens[i]. Returns their logits."""

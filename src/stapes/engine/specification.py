@@ -1,4 +1,4 @@
-"""The specification of every op, in NumPy.
+"""The specification of every op that models are written in, in NumPy.
 
 Each function takes an instruction and the arrays of its operands. Weights are dequantised, and
 nothing else is rounded below float32.
@@ -295,18 +295,28 @@ def pool_rows(op: Instruction, x: Floats, probes: Floats, pools: Floats) -> tupl
     return ()
 
 
-def rank(op: Instruction, logits: Floats, bias: Floats, spans: Ints) -> tuple[Array, ...]:
-    count = op.results[0].width
-    ids = np.full((len(spans), count), -1, np.int32)
-    scores = np.full((len(spans), count), -np.inf, np.float32)
-    totals = np.empty((len(spans), 1), np.float32)
-    for index, (row, first, end) in enumerate(spans):
-        biased = (logits[row] + bias[0])[first:end]
-        best = np.argsort(-biased, kind="stable")[:count]
-        best = best[biased[best] > -np.inf]
-        ids[index, : len(best)], scores[index, : len(best)] = first + best, biased[best]
-        totals[index] = np.logaddexp.reduce(biased.astype(np.float64))
-    return ids, scores, totals
+def logarithm(op: Instruction, x: Floats) -> Array:
+    return np.asarray(np.log(x + np.float32(op.real)))
+
+
+def log_range(op: Instruction, power: Floats) -> Array:
+    decades = np.log10(np.maximum(power, 1e-10))
+    out = np.full((op.results[0].count({}), power.shape[1]), -np.inf, np.float32)
+    out[: len(power)] = decades
+    scaled: Array = (np.maximum(out, max(decades.max() - 8, -10)) + 4) / 4
+    return scaled
+
+
+def standardize(op: Instruction, x: Floats) -> Array:
+    centred = x - x.mean(0, np.float64)
+    deviations = np.sqrt(np.square(centred).sum(0) / max(len(x) - op.ints[0], 1))
+    return np.asarray(centred / (deviations + op.real), np.float32)
+
+
+def sinusoids(op: Instruction, frequencies: Floats) -> Array:
+    angles = np.arange(op.results[0].count({}))[:, None] * frequencies.astype(np.float64)
+    halves = [op.real * np.sin(angles), op.real * np.cos(angles)]
+    return np.hstack(halves[::-1] if op.ints[0] else halves, dtype=np.float32)
 
 
 def _plus(x: Array, addend: Array | None) -> Array:

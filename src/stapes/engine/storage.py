@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from math import prod
@@ -85,6 +86,29 @@ class Stored:
         flat = np.ascontiguousarray(values, NUMPY_TYPES[dtype]).reshape(-1)
         return cls(dtype, values.shape, flat.view(np.uint8))
 
+    @classmethod
+    def stack(cls, matrices: Sequence[Stored]) -> Stored:
+        """Their rows in turn. They stay as they are if all are stored alike, or else are floats."""
+        first, parts = matrices[0], [x._parts() for x in matrices]
+        if (
+            len(
+                {
+                    (x.dtype, levels.tobytes())
+                    for x, (levels, *_) in zip(matrices, parts, strict=True)
+                }
+            )
+            > 1
+        ):
+            return cls.of(np.vstack([x.floats() for x in matrices]))
+        data = [parts[0][0], *(own[i].ravel() for i in (1, 2) for own in parts)]
+        shape = sum(x.shape[0] for x in matrices), first.shape[1]
+        return cls(first.dtype, shape, np.concatenate(data))
+
+    def rows(self, first: int, count: int) -> Stored:
+        levels, *parts = self._parts()
+        data = [levels, *(part[first : first + count].ravel() for part in parts)]
+        return Stored(self.dtype, (count, self.shape[1]), np.concatenate(data))
+
     def floats(self) -> Floats:
         if self.dtype in NUMPY_TYPES:
             values = self.data.view(NUMPY_TYPES[self.dtype])
@@ -97,12 +121,18 @@ class Stored:
             values = gguf.dequantize(rows, gguf.GGMLQuantizationType(self.dtype))
         return values.astype(np.float32, copy=False).reshape(self.shape)
 
+    def _parts(self) -> tuple[Array, Array, Array]:
+        """A matrix's levels, then its codes and its lengths by row. Only CQ has all three."""
+        coded, rows = self.dtype in CODE_BITS, self.shape[0]
+        lengths = coded * 2 * rows * -(-self.shape[1] // self.dtype.block_size)
+        levels, codes, rest = np.split(self.data, [coded * LEVELS_BYTES, len(self.data) - lengths])
+        return levels, codes.reshape(rows, -1), rest.reshape(rows, -1)
+
     def _decoded(self) -> Array:
         bits, size = CODE_BITS[self.dtype], self.dtype.block_size
-        groups = self.shape[0] * -(-self.shape[1] // size)
-        levels, codes, lengths = np.split(self.data, [LEVELS_BYTES, len(self.data) - 2 * groups])
+        levels, codes, lengths = (part.ravel() for part in self._parts())
         in_byte = np.arange(256)[:, None] >> np.arange(0, 8, bits) & (1 << bits) - 1
-        rotated = levels.view("<f4")[in_byte].take(codes, 0).reshape(groups, size)
+        rotated = levels.view("<f4")[in_byte].take(codes, 0).reshape(-1, size)
         index = np.arange(size)
         signs = np.float32(size**-0.5) * (1 - 2 * (np.bitwise_count(index[:, None] & index) % 2.0))
         values: Array = rotated @ signs.astype(np.float32) * lengths.view("<f2")[:, None]

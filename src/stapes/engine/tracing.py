@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from stapes.engine.executor import Executor, Stage
-from stapes.engine.program import Matrix, Program
-from stapes.engine.storage import Array, Floats, Stored
+from stapes.engine.program import Matrix, Program, Tensor
+from stapes.engine.storage import Array, Stored
 
 
 class TracingExecutor(Executor):
@@ -20,8 +20,8 @@ class TracingExecutor(Executor):
     def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
         return self._inner.matrix(stored, compact)
 
-    def multiply(self, x: Floats, stored: Stored) -> Floats:
-        return self._inner.multiply(x, stored)
+    def product(self, x: Tensor, stored: Stored) -> Tensor:
+        return self._inner.product(x, stored)
 
     def compile(self, program: Program) -> Stage:
         labels = {name: x for name, x in program.labels.items() if self._wanted(name)}

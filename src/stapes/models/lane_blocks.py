@@ -9,7 +9,7 @@ import numpy as np
 
 from stapes.engine.ops import LaneMixer, Linear, Memories, Monarch, Ngrams, Ops
 from stapes.engine.program import Matrix, Tensor
-from stapes.engine.storage import Floats
+from stapes.engine.storage import Array, Floats
 from stapes.models.lane_tokens import Tokens
 
 
@@ -129,7 +129,11 @@ def ladder(layers: int, depth: int) -> list[int]:
     return chosen
 
 
+def rotary_frequencies(head_size: int, base: float) -> Array:
+    return base ** (-np.arange(0, head_size, 2) / head_size)
+
+
 def rotary_turns(positions: int, head_size: int, base: float) -> Floats:
     """[cosines, sines] for each position."""
-    angles = np.outer(range(positions), base ** (-np.arange(0, head_size, 2) / head_size))
+    angles = np.outer(range(positions), rotary_frequencies(head_size, base))
     return np.hstack([np.cos(angles), np.sin(angles)], dtype=np.float32)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
+from math import prod
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class LaneLoader:
 
     def share(self, name: str) -> float:
         """The sigmoid of a stored scalar."""
-        return float(np.exp(-np.logaddexp(0, -self.weights.floats(name, 1)[0])))
+        return float(np.exp(-np.logaddexp(0, -float(self.weights.floats(name, 1)[0]))))
 
     def attention(self, name: str, key_heads: int, taps: int = 0) -> GatedAttention:
         mixed = self.heads * self._value_size
@@ -111,22 +112,24 @@ class LaneLoader:
 
         @cache
         def table(kind: str, part: str) -> Floats:
-            shape = {"a": (layers,), "b": (layers, *parts[part])}.get(kind)
-            shape = shape or (layers * int(np.prod(parts[part])), n * self.width)
+            shape = (layers, *parts[part]) if kind == "b" else (layers,)
             return self.weights.floats(f"{side}.lanes.{kind}_{part}", *shape).reshape(layers, -1)
 
+        counts = {part: prod(shape) for part, shape in parts.items()}
+        matrices = [
+            (self._file.tensor(f"{side}.lanes.phi_{part}", layers * count, n * self.width), count)
+            for part, count in counts.items()
+        ]
         mixers = []
         for place, layer in enumerate(running):
-            slopes, shifts, rows = (
-                [table(kind, x)[layer] for x in parts] for kind in ("a", "b", "phi")
-            )
+            slopes, shifts = ([table(kind, x)[layer] for x in parts] for kind in "ab")
             own = _OWN_LANE * (np.arange(n) == place % n)
             shifts[:2] = shifts[0] + 2 * own - _OWN_LANE, shifts[1] + own - _OWN_LANE
             affine = np.array(
                 [np.concatenate(slopes).repeat([n, n, n * n]), np.concatenate(shifts)]
             )
-            # The three matrices become one, so it is rounded anew unless the model runs in floats.
-            joined = Stored.of(np.concatenate(rows).reshape(-1, n * self.width))
+            joined = Stored.stack([x.rows(layer * count, count) for x, count in matrices])
+            joined = Stored.of(joined.floats()) if self.weights.exact else joined
             projection = Linear(executor.matrix(joined, self.weights.quantised))
             mixers.append(LaneMixer(n, projection, self._constant(affine)))
         spread, mean = np.full((n, 1), scale), np.full(n, 1 / n)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from stapes.audio.mel import MelPower, mel_filters
+from stapes.audio.mel import FrontEnd, mel_filters
 from stapes.engine.ops import Distances, Filters, Linear, Ops, Ring
-from stapes.engine.program import Program
+from stapes.engine.program import Program, Tensor
 from stapes.engine.storage import DType, Floats
 from stapes.models.blocks import FeedForward, Weights
 from stapes.models.conformer import BlockState, CausalConvolution, ChunkAttention, ConformerBlock
@@ -15,7 +15,7 @@ from stapes.models.pieces import Pieces
 from stapes.models.subsampler import Halving, Subsampler
 from stapes.models.transducer import Lstm, Predictor, TransducerHead
 
-_LOG_FLOOR = np.float32(2**-24)
+_LOG_FLOOR = 2**-24
 
 
 class Nemotron:
@@ -25,7 +25,8 @@ class Nemotron:
         self.settings = size = NemotronSettings.read(weights.checkpoint)
         self.pieces = Pieces.from_gguf(weights.checkpoint, size.vocabulary)
         executor = weights.executor
-        self._mel = MelPower(executor, np.hanning(WINDOW), mel_filters(size.bands, FFT_SIZE))
+        window, filters = np.hanning(WINDOW), mel_filters(size.bands, FFT_SIZE)
+        self.mel = FrontEnd(executor, window, filters, lambda ops, x: ops.logarithm(x, _LOG_FLOOR))
         self.subsampler = _load_subsampler(weights, size)
         self.encoder = executor.compile(_record_encoder(weights, size, self.subsampler.width))
         out = weights.linear("joint.out", size.vocabulary, size.joint_width)
@@ -37,8 +38,7 @@ class Nemotron:
 
     def log_mel(self, emphasized: Floats, frames: int) -> Floats:
         """[frames, bands]. The samples start half a window before the first frame."""
-        features: Floats = np.log(self._mel(emphasized, frames) + _LOG_FLOOR)
-        return features
+        return self.mel(emphasized, frames)[1]
 
 
 def distance_vectors(distances: range, width: int) -> Floats:
@@ -53,7 +53,8 @@ def _record_encoder(weights: Weights, size: NemotronSettings, inputs: int) -> Pr
     first = weights.linear("enc.pre_encode.out", size.width, inputs)
     x = ops.label("enc.pre_encode.out", ops.linear(ops.input("rows", inputs), first, scale=scale))
     runs, widest = ops.input("runs", 4, DType.I32), max(size.lookaheads) + 1
-    vectors = distance_vectors(range(1 - widest, size.past_frames + widest), size.width)
+    distances = range(1 - widest, size.past_frames + widest)
+    vectors = weights.executor.constant(distance_vectors(distances, size.width))
     for i in range(size.layers):
         rings = [Ring(ops.input(rows, size.width), runs) for rows in ("past", "past", "taps")]
         block = _load_block(weights, size, f"enc.blocks.{i}", vectors)
@@ -80,7 +81,7 @@ def _load_filters(
 
 
 def _load_block(
-    weights: Weights, size: NemotronSettings, block: str, vectors: Floats
+    weights: Weights, size: NemotronSettings, block: str, vectors: Tensor
 ) -> ConformerBlock:
     width = size.width
 
@@ -112,14 +113,14 @@ def _load_block(
 
 
 def _load_distances(
-    weights: Weights, size: NemotronSettings, name: str, vectors: Floats
+    weights: Weights, size: NemotronSettings, name: str, vectors: Tensor
 ) -> Distances:
     """Only so many distances occur, so their projection is computed once, as a table."""
     executor, width = weights.executor, size.width
     projection = weights.checkpoint.tensor(f"{name}.linear_pos.weight", width, width)
     biases = [weights.floats(f"{name}.pos_bias_{x}", size.heads, width // size.heads) for x in "uv"]
     return Distances(
-        executor.constant(executor.multiply(vectors, projection)),
+        executor.product(vectors, projection),
         executor.constant(np.reshape(biases, (2, width))),
         size.past_frames,
         max(size.lookaheads) + 1,

@@ -10,40 +10,50 @@ from numpy.lib.stride_tricks import sliding_window_view
 from stapes.audio.mel import fft_roots, hann_window
 from stapes.engine.executor import Executor
 from stapes.engine.ops import Linear, Ops
-from stapes.engine.storage import Array, Floats, Stored
+from stapes.engine.program import Matrix
+from stapes.engine.storage import Array, DType, Floats, Stored
 
 FRAME, CONTEXT = 512, 64  # samples: a frame's own, and those before it that it also hears
 
-_FFT_SIZE, _SPECTRA, _STRIDES = 256, 4, (1, 2, 2, 1)
+_FFT_SIZE, _SPECTRA, _TAPS = 256, 4, 3
+_STRIDES = (2, 2, 1)  # of the convolutions after the first
 
 
 class Silero:
-    """It holds no state, so threads may share it."""
+    """It holds no state, so threads may share it. Half precision keeps it small in an export."""
 
     def __init__(self, tensors: Mapping[str, Floats], executor: Executor) -> None:
+        def matrix(weight: Array) -> Matrix:
+            return executor.matrix(Stored.of(weight, DType.F16))
+
         def layer(weight: Array, bias: Array) -> Linear:
-            return Linear(executor.matrix(Stored.of(weight)), executor.constant(bias))
+            return Linear(matrix(weight), executor.constant(bias))
+
+        def kernel(i: int) -> list[Floats]:
+            return [tensors[f"encoder.{i}.reparam_conv.{name}"] for name in ("weight", "bias")]
 
         ops = Ops("voice")
         tables = map(executor.constant, (hann_window(_FFT_SIZE), fft_roots(_FFT_SIZE)))
         power = ops.power_spectrum(ops.input("spectra", _FFT_SIZE), *tables)
-        self._power = executor.compile(ops.finish(power))
+        self.power = executor.compile(ops.finish(power))
 
-        ops, steps = Ops("voice"), _SPECTRA
-        x = ops.input("frames", steps * power.width)
-        for i, stride in enumerate(_STRIDES):
-            kernel, bias = (tensors[f"encoder.{i}.reparam_conv.{n}"] for n in ("weight", "bias"))
-            weight, steps = _as_matrix(kernel, steps, stride), -(-steps // stride)
+        ops, steps, (weight, bias) = Ops("voice"), _SPECTRA, kernel(0)
+        first = layer(weight.swapaxes(1, 2).reshape(len(weight), -1), bias)
+        x = ops.input("frames", steps * _TAPS * power.width)
+        x = ops.linear(x, first, activation="relu", parts=steps)
+        for i, stride in enumerate(_STRIDES, 1):
+            weight, bias = kernel(i)
+            weight, steps = _as_matrix(weight, steps, stride), -(-steps // stride)
             x = ops.linear(x, layer(weight, np.tile(bias, steps)), activation="relu")
         rnn = {name: tensors[f"decoder.rnn.{name}"] for name in ("weight_ih", "bias_ih", "bias_hh")}
         gates = ops.linear(x, layer(rnn["weight_ih"], rnn["bias_ih"] + rnn["bias_hh"]))
-        recurrent = executor.matrix(Stored.of(tensors["decoder.rnn.weight_hh"]))
+        recurrent = matrix(tensors["decoder.rnn.weight_hh"])
         self._width = recurrent.width
         x = ops.lstm_rows(gates, recurrent, ops.input(2, self._width))
         x = ops.add(x, executor.constant(np.zeros(self._width)), activation="relu")
         weight, bias = (tensors[f"decoder.decoder.2.{name}"] for name in ("weight", "bias"))
         speech = ops.linear(x, layer(weight[None], bias), activation="sigmoid")
-        self._network = executor.compile(ops.finish(speech))
+        self.network = executor.compile(ops.finish(speech))
 
     def new_state(self) -> Floats:
         return np.zeros((2, self._width), np.float32)
@@ -52,8 +62,11 @@ class Silero:
         """A probability for each of the next frames [frames, CONTEXT + FRAME] of one recording."""
         padded = np.hstack([frames, frames[:, -2 : -2 - CONTEXT : -1]])
         spans = sliding_window_view(padded, _FFT_SIZE, 1)[:, :: _FFT_SIZE // 2]
-        (power,) = self._power(np.ascontiguousarray(spans).reshape(-1, _FFT_SIZE))
-        return self._network(np.sqrt(power).reshape(len(frames), -1), state)[0][:, 0]
+        (power,) = self.power(np.ascontiguousarray(spans).reshape(-1, _FFT_SIZE))
+        spectra = np.zeros((len(frames), _SPECTRA + 2, power.shape[1]), np.float32)
+        spectra[:, 1:-1] = np.sqrt(power).reshape(len(frames), _SPECTRA, -1)
+        taps = spectra.take(np.arange(_SPECTRA)[:, None] + np.arange(_TAPS), 1)
+        return self.network(taps.reshape(len(frames), -1), state)[0][:, 0]
 
 
 def _as_matrix(kernel: Floats, steps: int, stride: int) -> Floats:

@@ -55,7 +55,7 @@ class Subsampler:
             if stage.pointwise:
                 x = ops.linear(x, stage.pointwise, activation=activation, parts=bands)
         self.width = x.width
-        self._stage = executor.compile(ops.finish(ops.transpose(x, channels)))
+        self.stage = executor.compile(ops.finish(ops.transpose(x, channels)))
 
     def frames(self, mel_frames: int) -> int:
         """The encoder frames of a whole recording."""
@@ -74,7 +74,7 @@ class Subsampler:
             starts = np.array(self._starts(batch.start), np.int32)[:, None, None]
             bounds = np.array([[(0, n)] for n in self._lengths(mel_frames)], np.int32) - starts
             rows = mel[FACTOR * top :][: len(self.reads(batch))]
-            (out[top : top + _BATCH],) = self._stage(rows, *bounds[:-1])
+            (out[top : top + _BATCH],) = self.stage(rows, *bounds[:-1])
         return out
 
     def whole(self, mel: Floats) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Predictor:
 class TransducerHead:
     """The compiled stages. The blank is the last token."""
 
-    start: Sequence[Array]  # (prediction, *state) before any token
+    begin: Stage  # (embedding, *state) -> (prediction, *state)
     predict: Stage  # (token, *state) -> (prediction, *state)
     join: Stage  # (frames, prediction) -> logits
 
@@ -51,8 +52,8 @@ class TransducerHead:
 
         ops = Ops("start")
         first = ops.finish(*predictor(ops, ops.label("dec.embed", ops.input(1, width))))
-        zeros = np.zeros((len(first.inputs), 1, width), np.float32)
-        self.start = executor.compile(first)(*zeros)
+        self.begin = executor.compile(first)
+        self._zeros = np.zeros((len(first.inputs), 1, width), np.float32)
 
         ops = Ops("decoder")
         embedded = ops.lookup(predictor.embedding, ops.input(1, 1, DType.I32))
@@ -61,3 +62,8 @@ class TransducerHead:
         ops, width = Ops("decoder"), out.weight.width
         joined = ops.add(ops.input("frames", width), ops.input(1, width), activation="relu")
         self.join = executor.compile(ops.finish(ops.label("dec.joint", ops.linear(joined, out))))
+
+    @cached_property
+    def start(self) -> Sequence[Array]:
+        """(prediction, *state) before any token."""
+        return self.begin(*self._zeros)

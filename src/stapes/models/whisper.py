@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
-from stapes.audio.mel import HOP, MelPower
+from stapes.audio.mel import HOP, FrontEnd
 from stapes.engine.executor import Stage
 from stapes.engine.ops import History, Linear, Memories, Norm, Ops
 from stapes.engine.passes import Step
@@ -120,7 +120,7 @@ class Decoder:
         return ops.finish(*(block.cross.memorize(ops, source) for block in self.blocks))
 
     def step(self, listen: Program, aligning: Sequence[tuple[int, int]], searches: int) -> Program:
-        """Gives logits or, if `aligning` names (layer, head) pairs, their cross attention."""
+        """Gives logits or, if `aligning` names (layer, head) pairs, the log of their attention."""
         ops, width = Ops("align" if aligning else "decoder"), self.embedding.width
         memories, queries = ops.context(listen.outputs, searches), []
         tokens, positions = ops.input("rows", 1, DType.I32), ops.input("rows", 1, DType.I32)
@@ -135,9 +135,8 @@ class Decoder:
             queries.append(q)
         if aligning:
             heard, frames = [x.each[0] for x in memories], listen.outputs[0].count({})
-            return ops.finish(
-                *(ops.attention_map(queries[i], heard[i], head, frames) for i, head in aligning)
-            )
+            maps = (ops.attention_map(queries[i], heard[i], head, frames) for i, head in aligning)
+            return ops.finish(ops.logarithm(reduce(ops.add, maps), 1e-9 * len(aligning)))
         logits = ops.linear(ops.norm(x, self.norm), Linear(self.embedding))
         return ops.finish(ops.label("dec.logits", logits))
 
@@ -159,10 +158,11 @@ class Whisper:
 
         bands = checkpoint.size("stt.whisper.encoder.num_mel_bins")
         filters = weights.floats("frontend.mel_filterbank", bands, FFT_SIZE // 2 + 1)
-        self._mel = MelPower(executor, weights.floats("frontend.window", FFT_SIZE), filters)
+        window, rows = weights.floats("frontend.window", FFT_SIZE), 2 * self.audio.positions
+        self.mel = FrontEnd(executor, window, filters, lambda ops, x: ops.log_range(x, rows))
 
         ops = Ops("encoder")
-        mel = ops.label("enc.mel.in", ops.input(2 * self.audio.positions, bands))
+        mel = ops.label("enc.mel.in", ops.input(rows, bands))
         encoded = _load_encoder(weights, self.audio, bands)(ops, mel)
         decoder = _load_decoder(weights, self.text, self.tokens.count)
         listen = decoder.listen(encoded)
@@ -179,11 +179,7 @@ class Whisper:
         heard = min(frames, (len(samples) + half) // HOP + 1)
         silence = min(FFT_SIZE, self.window_samples - len(samples))
         padded = np.pad(np.pad(samples, (0, silence)), half, "reflect")
-        decades = np.log10(np.maximum(self._mel(padded, heard), 1e-10))
-        floor = max(decades.max() - 8, -10)
-        features = np.full((frames, decades.shape[1]), (floor + 4) / 4, np.float32)
-        features[:heard] = (np.maximum(decades, floor) + 4) / 4
-        return features
+        return self.mel(padded, heard)[1]
 
 
 def _alignment_heads(checkpoint: Checkpoint, size: Stack) -> list[tuple[int, int]]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
-from stapes.audio.mel import HOP, MelPower
+from stapes.audio.mel import HOP, FrontEnd
 from stapes.engine.executor import Executor
 from stapes.engine.ops import Filters, Linear, Monarch, Ops
 from stapes.engine.passes import Step
@@ -23,6 +24,7 @@ from stapes.models.lane_blocks import (
     GatedAttention,
     Lanes,
     TextBlock,
+    rotary_frequencies,
     rotary_turns,
 )
 from stapes.models.lane_loader import LaneLoader
@@ -32,7 +34,7 @@ from stapes.models.subsampler import FACTOR, Halving, Subsampler
 WINDOW_SAMPLES = 30 * SAMPLE_RATE
 SAMPLES_PER_FRAME = FACTOR * HOP
 _WINDOW_FRAMES = WINDOW_SAMPLES // SAMPLES_PER_FRAME
-_LOG_FLOOR = np.float32(2**-24)
+_LOG_FLOOR = 2**-24
 _REQUIRED = {"version": 1, "stages": 3, "sample_rate": SAMPLE_RATE, "hop": HOP}
 _TAG = re.compile(rb"<\|([\w-]+)\|>")
 
@@ -69,8 +71,11 @@ class Decoder:
         return ops.finish(*(cross.memorize(ops, source) for _, cross in self.blocks))
 
     def step(self, listen: Program, aligning: bool, searches: int) -> Program:
-        """Gives logits or, if `aligning`, the cross attention of the last half of the blocks."""
-        ops, maps = Ops("align" if aligning else "decoder"), list[Tensor]()
+        """Gives logits or, if `aligning`, how far each row stands out at each frame.
+
+        That is summed over the last half of the blocks: the best outside fit to the closed engine.
+        """
+        ops, sums = Ops("align" if aligning else "decoder"), list[Tensor]()
         tokens = Tree(ops, self.turns.count({}))
         memories = ops.context(listen.outputs, searches)
         turns = ops.lookup(self.turns, tokens.positions)
@@ -79,14 +84,16 @@ class Decoder:
             text, cross = self.blocks[i]
             x, q = cross.to_memory(ops, text.recall(ops, x, turns, tokens), memories[i])
             if aligning and i >= len(self.blocks) // 2:
-                heads, (memory,) = range(cross.key_heads), memories[i].each
-                maps.extend(ops.attention_map(q, memory, h, _WINDOW_FRAMES) for h in heads)
+                for head in range(cross.key_heads):
+                    weights = ops.attention_map(q, memories[i].each[0], head, _WINDOW_FRAMES)
+                    scores = ops.standardize(weights, 1e-12)
+                    sums.append(ops.add(sums[-1], scores) if sums else scores)
             return ops.monarch(x, text.mlp)
 
         blocks = (partial(block, i) for i in range(len(self.blocks)))
         x = self.lanes(ops, ops.lookup(self.embedding, tokens.ids), blocks, "dec")
         if aligning:
-            return ops.finish(*maps)
+            return ops.finish(sums[-1])
         return ops.finish(ops.label("dec.logits", ops.linear(x, Linear(self.embedding))))
 
 
@@ -105,42 +112,42 @@ class Whistle:
         self.width = load.width
 
         bands, fft_size = file.size("audio.bands", most=1024), file.size("audio.fft_size", 2, 4096)
-        self._window = file.size("audio.window", most=fft_size // 2 * 2)
+        self.window = file.size("audio.window", most=fft_size // 2 * 2)
         filters = weights.floats("mel_filters", fft_size // 2 + 1, bands).T
-        self._mel = MelPower(executor, np.hanning(self._window), filters)
-        self._subsampler = _load_subsampler(load, file.size("audio.channels"), bands)
-        self._encoder = executor.compile(_record_encoder(load, file, self._subsampler.width))
-        self._turns = rotary_turns(_WINDOW_FRAMES, load.key_size, load.rope_base)
-        self._positions = _positions(self.width) * np.float32(load.share("positions.scale"))
+        self.mel = FrontEnd(executor, np.hanning(self.window), filters, _features)
+        self.subsampler = _load_subsampler(load, file.size("audio.channels"), bands)
+        self.encoder = executor.compile(_record_encoder(load, file, self.subsampler.width))
+        self.positions = executor.compile(_record_positions(load))
 
         decoder = _load_decoder(load, file, depth)
-        self._listen = executor.compile(listen := decoder.listen())
+        self.cross = executor.compile(listen := decoder.listen())
         self.step = Step(executor, partial(decoder.step, listen, False))
         self.align = Step(executor, partial(decoder.step, listen, True))
         self.longest = decoder.turns.count({})
 
-    def mel_power(self, samples: Floats) -> Floats:
-        """[frames, bands] of at least one frame and at most one window."""
-        before = np.zeros(self._window // 2, np.float32)
-        power = self._mel(np.concatenate([before, samples]), len(samples) // HOP)
+    def spectrum(self, samples: Floats) -> tuple[Floats, Floats]:
+        """(mel power, features) of at least one frame and at most one window."""
+        before = np.zeros(self.window // 2, np.float32)
+        power, features = self.mel(np.concatenate([before, samples]), len(samples) // HOP)
         if not -_LOG_FLOOR < power.min() <= power.max() < np.inf:
             raise not_numbers()
-        return power
-
-    def features(self, mel_power: Floats) -> Floats:
-        """The logarithm, standardised over the clip in each band."""
-        x: Floats = np.log(mel_power + _LOG_FLOOR)
-        x -= x[0]  # so that a constant band stays exactly zero
-        x -= np.einsum("tb->b", x) / len(x)
-        x /= np.sqrt(np.einsum("tb,tb->b", x, x) / max(len(x) - 1, 1)) + 1e-5
-        return x
+        return power, features
 
     def encode(self, features: Floats) -> Floats:
-        stem = self._subsampler.whole(features)
-        return self._encoder(stem, self._turns[: len(stem)])[0]
+        stem = self.subsampler.whole(features)
+        return self.encoder(stem, self._tables[0][: len(stem)])[0]
 
     def listen(self, encoded: Floats) -> list[Array]:
-        return list(self._listen(encoded, self._positions[: len(encoded)]))
+        return list(self.cross(encoded, self._tables[1][: len(encoded)]))
+
+    @cached_property
+    def _tables(self) -> Sequence[Floats]:
+        return self.positions()
+
+
+def _features(ops: Ops, power: Tensor) -> Tensor:
+    """The logarithm, standardised over the clip in each band."""
+    return ops.standardize(ops.logarithm(power, _LOG_FLOOR), 1e-5, unbiased=True)
 
 
 def _check_kind(file: CactFile) -> None:
@@ -166,9 +173,15 @@ def _language_tokens(file: CactFile, tokens: CactTokens, text_pieces: int) -> di
     return found
 
 
-def _positions(width: int) -> Floats:
-    angles = np.outer(range(_WINDOW_FRAMES), np.geomspace(1, 1e-4, width // 2)).astype(np.float32)
-    return np.hstack([np.sin(angles), np.cos(angles)])
+def _record_positions(load: LaneLoader) -> Program:
+    """() -> (the encoder's turns, the positions that the decoder hears), for a whole window."""
+    ops, constant = Ops("positions"), load.weights.executor.constant
+    rotary = constant(rotary_frequencies(load.key_size, load.rope_base))
+    heard = constant(np.geomspace(1, 1e-4, load.width // 2))
+    return ops.finish(
+        ops.sinusoids(_WINDOW_FRAMES, rotary, cosines_first=True),
+        ops.sinusoids(_WINDOW_FRAMES, heard, scale=load.share("positions.scale")),
+    )
 
 
 def _load_subsampler(load: LaneLoader, channels: int, bands: int) -> Subsampler:

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from stapes.engine.executor import Executor, Stage
+from stapes.engine.ops import Ops
+from stapes.engine.ops.search import BEAM_WIDTH, SUMS_WIDTH
 from stapes.engine.sequences import Job
-from stapes.engine.storage import Floats
+from stapes.engine.storage import Array, DType, Floats
 from stapes.errors import not_numbers
-from stapes.search.keywords import Keywords, Match
+from stapes.search.keywords import BOOST, NO_KEYWORDS, Keywords
 
 MAX_BEAMS = 32
 _SAMPLED_FROM = 16  # the likeliest tokens; the long tail holds only nonsense
-
-# A keyword can promote this many more tokens, if they are within this many nats of the best.
-_PROMOTABLE, _REACH = 24, 10.0
+_PROMOTABLE = 24  # further tokens that a keyword can promote
 
 Tokens = tuple[int, ...]
-
-
-class Candidate(NamedTuple):
-    token: int
-    log_probability: float
 
 
 class Decoder(Protocol):
@@ -31,33 +28,26 @@ class Decoder(Protocol):
         """Make sequence i the old sequence parents[i] plus tokens[i]. Returns their logits."""
 
 
-class Rules(Protocol):
-    """What a model allows next, and what it makes of the logits."""
+class Rules(NamedTuple):
+    """A decoder may write any of the first `pieces` tokens that is not suppressed."""
 
-    @property
-    def end(self) -> int: ...
-
-    def candidates(
-        self, logits: Floats, histories: Sequence[Tokens], count: int
-    ) -> list[list[Candidate]]:
-        """The `count` likeliest allowed tokens after each history, best first."""
+    vocabulary: int
+    end: int
+    pieces: int
+    suppressed: Sequence[int] = ()
+    suppressed_first: Sequence[int] = ()
 
 
 class Hypothesis(NamedTuple):
     tokens: Tokens = ()  # without the end token
-    log_probability: float = 0.0  # with it
-    finished: bool = False
-    log_probabilities: tuple[float, ...] = ()  # of each token
+    log_probabilities: tuple[float, ...] = ()  # of each token, with it
+    log_probability: float = 0.0  # their sum
     boost: float = 0.0  # from keywords
-    match: Match = Match()
+    finished: bool = False
 
-    def then(self, candidate: Candidate, end: int, keywords: Keywords | None = None) -> Hypothesis:
-        (token, odds), match, gain = candidate, self.match, 0.0
-        if keywords:
-            match, gain, _ = keywords.close(match) if token == end else keywords.step(match, token)
-        tokens = self.tokens if token == end else (*self.tokens, token)
-        each, boost = (*self.log_probabilities, odds), self.boost + gain
-        return Hypothesis(tokens, self.log_probability + odds, token == end, each, boost, match)
+    def then(self, token: int, sums: Sequence[float], finished: bool = False) -> Hypothesis:
+        tokens, (total, boost, odds) = self.tokens if finished else (*self.tokens, token), sums
+        return Hypothesis(tokens, (*self.log_probabilities, odds), total, boost, finished)
 
     @property
     def score(self) -> float:
@@ -69,89 +59,83 @@ class Hypothesis(NamedTuple):
         return (self.log_probability + self.boost) / max(len(self.tokens), 1)
 
 
-_EMPTY = Hypothesis()
+class BeamSearch:
+    """It holds no state, so threads may share it."""
 
+    def __init__(self, executor: Executor, rules: Rules) -> None:
+        self.rules, self._executor, self._stage = rules, executor, cache(self._compile)
+        self._unbiased, self._first_bias, self._bias = np.zeros(
+            (3, 1, rules.vocabulary), np.float32
+        )
+        self._first_bias[0, [*rules.suppressed, *rules.suppressed_first]] = -np.inf
+        self._bias[0, list(rules.suppressed)] = -np.inf
+        self._spans = np.array([(row, 0, rules.pieces) for row in range(MAX_BEAMS)], np.int32)
 
-def beam_search(
-    decoder: Decoder,
-    logits: Floats,
-    rules: Rules,
-    beams: int,
-    give_up: Callable[[Tokens], bool],
-    keywords: Keywords | None = None,
-    opening: Hypothesis = _EMPTY,
-) -> Job[Hypothesis]:
-    """Search on from one row of logits until `beams` hypotheses have finished, as Whisper does.
+    def __call__(
+        self,
+        decoder: Decoder,
+        logits: Floats,
+        width: int,
+        give_up: Callable[[Tokens], bool],
+        keywords: Keywords = NO_KEYWORDS,
+        written: Sequence[tuple[int, float]] = (),
+        temperature: float = 0.0,
+    ) -> Job[Hypothesis]:
+        """Search on from one row of logits until `width` hypotheses have finished, as Whisper does.
 
-    `give_up` sees the leading tokens after each step, and must say yes before the decoder is full.
-    The decoder has already read the tokens of `opening`.
-    """
-    live, finished, end = [opening], list[Hypothesis](), rules.end
-    while True:
-        # One more than `beams`, so that the beam stays full if a hypothesis ends.
-        offers = _candidates(rules, logits, live, beams + 1 + (_PROMOTABLE if keywords else 0))
-        parents, children = list[int](), list[Hypothesis]()
-        for _, parent, candidate in sorted(_ranked(live, offers, beams, end, keywords)):
-            child = live[parent].then(candidate, end, keywords)
-            if child.finished:
-                finished.append(child)
-            else:
-                parents.append(parent)
-                children.append(child)
-                if len(children) == beams:
-                    break
-        live = children
-        if len(finished) >= beams or not live:
-            return max(finished[:beams], key=lambda hypothesis: hypothesis.boosted_score)
-        if give_up(live[0].tokens):
-            return max([*finished, live[0]], key=lambda hypothesis: hypothesis.boosted_score)
-        logits = yield from decoder.branch(parents, [child.tokens[-1] for child in live])
+        `give_up` sees the leading tokens after each step, and must say yes before the decoder is
+        full. The decoder has already read the (token, log probability) pairs that are `written`.
+        A temperature draws tokens, but the same ones whenever it is given the same logits.
+        """
+        # One more than `width`, so that the beam stays full if a hypothesis ends.
+        count = (
+            _SAMPLED_FROM
+            if temperature
+            else width + 1 + _PROMOTABLE * (keywords is not NO_KEYWORDS)
+        )
+        step, finished = self._stage(width, count, temperature), list[Hypothesis]()
+        opening, beams, sums = self._open(written, keywords)
+        live = [opening]
+        while True:
+            bias, rows = self._bias if live[0].tokens else self._first_bias, len(live)
+            beams, sums = step(
+                logits, bias, self._spans[:rows], beams[:rows], sums[:rows], *keywords
+            )
+            parents, children = list[int](), list[Hypothesis]()
+            for row, ((token, parent, *_), own) in enumerate(
+                zip(beams.tolist(), sums.tolist(), strict=True)
+            ):
+                if token >= 0 and row >= width:
+                    finished.append(live[parent].then(token, own, True))
+                elif token >= 0:
+                    parents.append(parent)
+                    children.append(live[parent].then(token, own))
+            if not (live := children) and not finished:
+                raise not_numbers()
+            if len(finished) >= width or not live:
+                return max(finished[:width], key=lambda hypothesis: hypothesis.boosted_score)
+            if give_up(live[0].tokens):
+                return max([*finished, live[0]], key=lambda hypothesis: hypothesis.boosted_score)
+            logits = yield from decoder.branch(parents, [child.tokens[-1] for child in live])
 
+    def _open(
+        self, written: Sequence[tuple[int, float]], keywords: Keywords
+    ) -> tuple[Hypothesis, Array, Array]:
+        """Steps that have only one token to choose from."""
+        hypothesis, flat = Hypothesis(), self._unbiased
+        beams: Array = np.zeros((1, BEAM_WIDTH), np.int32)
+        sums: Array = np.zeros((1, SUMS_WIDTH), np.float32)
+        for token, odds in written:
+            span = np.array([(0, token, token + 1)], np.int32)
+            beams, sums = self._stage(1, 1, 0)(flat, flat, span, beams[:1], sums[:1], *keywords)
+            sums[0, ::2] += np.float32(odds)
+            hypothesis = hypothesis.then(token, sums[0].tolist())
+        return hypothesis, beams, sums
 
-def _ranked(
-    live: list[Hypothesis],
-    offers: list[list[Candidate]],
-    beams: int,
-    end: int,
-    keywords: Keywords | None,
-) -> Iterator[tuple[float, int, Candidate]]:
-    """(cost, parent, candidate), where the least cost is the best."""
-    for parent, (hypothesis, row) in enumerate(zip(live, offers, strict=True)):
-        so_far, match = hypothesis.log_probability + hypothesis.boost, hypothesis.match
-        for place, candidate in enumerate(row):
-            token, odds = candidate
-            if keywords:
-                if place > beams and odds < row[0].log_probability - _REACH:
-                    break
-                odds += (
-                    keywords.close(match) if token == end else keywords.step(match, token)
-                ).gain
-            yield -so_far - odds, parent, candidate
-
-
-def sample(
-    decoder: Decoder,
-    logits: Floats,
-    rules: Rules,
-    temperature: float,
-    give_up: Callable[[Tokens], bool],
-) -> Job[Hypothesis]:
-    """Draw one hypothesis. The seed is fixed, so the same audio always gives the same text."""
-    random, hypothesis = np.random.default_rng(round(1000 * temperature)), Hypothesis()
-    while True:
-        (offers,) = _candidates(rules, logits, [hypothesis], _SAMPLED_FROM)
-        scores = np.array([offer.log_probability for offer in offers]) / temperature
-        drawn = offers[int(np.argmax(scores + random.gumbel(size=len(offers))))]
-        hypothesis = hypothesis.then(drawn, rules.end)
-        if hypothesis.finished or give_up(hypothesis.tokens):
-            return hypothesis
-        logits = yield from decoder.branch([0], [drawn.token])
-
-
-def _candidates(
-    rules: Rules, logits: Floats, live: Sequence[Hypothesis], count: int
-) -> list[list[Candidate]]:
-    offers = rules.candidates(logits, [hypothesis.tokens for hypothesis in live], count)
-    if not any(offers):
-        raise not_numbers()
-    return offers
+    def _compile(self, width: int, count: int, temperature: float) -> Stage:
+        ops, size = Ops("search"), self.rules.vocabulary
+        inputs = ops.input("rows", size), ops.input(1, size), ops.input("rows", 3, DType.I32)
+        old = ops.input("rows", BEAM_WIDTH, DType.I32), ops.input("rows", SUMS_WIDTH)
+        ranked, boosts, end = ops.rank(*inputs, count), ops.boosts(BOOST), self.rules.end
+        new = ops.extend_beams(ranked, old, boosts, width=width, end=end, temperature=temperature)
+        return self._executor.compile(ops.finish(*new))

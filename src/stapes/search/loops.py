@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Sequence
 
 CHECK_TOKENS = 16  # a search looks for a loop this often
@@ -10,10 +9,29 @@ CHECK_TOKENS = 16  # a search looks for a loop this often
 _MOST_COMPRESSION = 2.4  # Whisper's own threshold; ordinary text stays near 1.5
 _MOST_CHARACTERS_PER_SECOND = 25  # fast English is about 20
 
+# Bytes for a header, a new byte and a repeat, with zlib's fixed code and with one of its own. The
+# second is a least-squares fit, on transcripts in several scripts with and without loops.
+_COSTS = (8, 1, 2), (26, 0.6, 1.7)
+_SHORTEST_REPEAT = 3
+
 
 def is_repetitive(text: str) -> bool:
     data = text.encode()
-    return len(data) > _MOST_COMPRESSION * len(zlib.compress(data))
+    return len(data) > _MOST_COMPRESSION * compressed_size(data)
+
+
+def compressed_size(data: bytes) -> float:
+    """Close to zlib's, but the same on every system and in the C library, which has no zlib."""
+    new = repeats = start = 0
+    while start < len(data):
+        end = start
+        while end < len(data) and data[start : end + 1] in data[:end]:
+            end += 1
+        if end - start < _SHORTEST_REPEAT:
+            new, start = new + 1, start + 1
+        else:
+            repeats, start = repeats + 1, end
+    return min(header + each_new * new + each * repeats for header, each_new, each in _COSTS)
 
 
 def is_runaway(text: str, seconds: float) -> bool:

@@ -3,43 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from stapes.engine.storage import Array, Ints
+from stapes.engine.executor import Executor, Stage
+from stapes.engine.ops import Ops
+from stapes.engine.passes import Passes, Step
+from stapes.engine.sequences import Sequences
+from stapes.engine.storage import Array, DType, Ints
 
 
-def standard_scores(maps: Sequence[Array], frames: int) -> Array:
-    """How far each row stands out at each frame, from a map [rows, frames or more] per head.
+class Aligner:
+    """`step` scores each token against each frame.
 
-    This is the best outside fit to Whistle's closed engine.
+    If `relative`, a score counts from the best that any token has at its frame.
     """
-    agreed = np.zeros((len(maps[0]), frames), np.float32)
-    for weights in maps:
-        centred = weights[:, :frames] - weights[:, :frames].mean(0)
-        agreed += centred / (centred.std(0) + 1e-12)
-    return np.nan_to_num(agreed)
 
+    def __init__(self, executor: Executor, step: Step, longest: int, relative: bool) -> None:
+        self._executor, self._step, self._longest = executor, step, longest
+        self._relative, self._stage = relative, cache(self._compile)
 
-def log_scores(maps: Sequence[Array], frames: int) -> Array:
-    """The same, in nats below the frame's best row. It times Whisper more closely."""
-    nats = np.log(np.nan_to_num(np.mean([weights[:, :frames] for weights in maps], 0)) + 1e-9)
-    scores: Array = nats - nats.max(0)
-    return scores
+    def __call__(
+        self, memories: Sequence[Array], tokens: Sequence[int], first: int, frames: int
+    ) -> Ints:
+        """The frame at which the row of each token from `first` on starts."""
+        scores = Passes(self._step).finish(Sequences(self._longest, memories).extend(tokens))
+        (starts,) = self._stage(scores.shape[1])(scores[first:], np.array([[frames]], np.int32))
+        return starts[:, 0]
 
-
-def best_path(scores: Array) -> Ints:
-    """Dynamic time warping: the frame at which the best monotonic path enters each row."""
-    sums = scores.cumsum(1, np.float64)
-    total, entries = sums[0], []
-    for row, row_sums in zip(scores[1:], sums[1:], strict=True):
-        # A row is entered from the one above, at the same frame or at the frame before.
-        diagonal = np.concatenate([[-np.inf], total[:-1]])
-        entering = np.maximum(total, diagonal) + row - row_sums
-        entries.append((entering, diagonal >= total))
-        total = np.maximum.accumulate(entering) + row_sums
-    starts, frame = np.zeros(len(scores), np.int32), scores.shape[1] - 1
-    for index, (entering, moved_on) in reversed(list(enumerate(entries, 1))):
-        starts[index] = frame = int(entering[: frame + 1].argmax())
-        frame -= int(moved_on[frame])
-    return starts
+    def _compile(self, width: int) -> Stage:
+        ops = Ops("align")
+        scores, frames = ops.input("rows", width), ops.input(1, 1, DType.I32)
+        return self._executor.compile(
+            ops.finish(ops.best_path(scores, frames, relative=self._relative))
+        )

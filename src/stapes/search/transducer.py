@@ -1,31 +1,28 @@
 """Greedy search over a transducer, which can stop after any frame and carry on later.
 
-A keyword's boost may turn the search away from the likeliest token. That starts a detour, whose
-tokens are held back. If the keyword is completed they stand. If its match breaks, the search goes
-back and takes the likeliest token after all, so an unfinished keyword leaves no trace.
+While a keyword has the search on a detour from the likeliest tokens, its tokens are held back.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import cache
 from math import exp
 from typing import NamedTuple
 
 import numpy as np
 
-from stapes.engine.storage import Array, Floats
+from stapes.engine.executor import Executor, Stage
+from stapes.engine.ops import Ops, search
+from stapes.engine.storage import Array, DType, Floats
 from stapes.errors import not_numbers
 from stapes.models.transducer import TransducerHead
-from stapes.search.keywords import Keywords, Match, is_open
-from stapes.search.ranking import Ranked, Ranker, Span
-
-MAX_SYMBOLS = 10  # on one frame, as in NeMo
+from stapes.search.keywords import BOOST, NO_KEYWORDS, Keywords
 
 # Most frames are blank and leave the prediction as it is, so the joint tries several at once.
 _FRAMES_AT_ONCE = 4
 
 _RIVALS = 16  # tokens that a keyword can promote
-_PATIENCE = 15  # frames that a detour waits for its next token
 
 
 class Emission(NamedTuple):
@@ -34,92 +31,62 @@ class Emission(NamedTuple):
     probability: float
 
 
-class _Place(NamedTuple):
-    frame: int
-    symbols: int  # emitted on this frame
-    predictor: Sequence[Array]  # (prediction, *state)
-    match: Match
+class TransducerSteps:
+    """What all the searches over one head share."""
+
+    def __init__(self, executor: Executor, head: TransducerHead) -> None:
+        self.head, self._executor, self._stage = head, executor, cache(self._compile)
+        self._bias = np.zeros((1, head.vocabulary), np.float32)
+        self._spans = np.array([(i, 0, head.vocabulary) for i in range(_FRAMES_AT_ONCE)], np.int32)
+
+    def __call__(
+        self, logits: Floats, state: Array, odds: Array, keywords: Keywords
+    ) -> list[Array]:
+        stage = self._stage(1 if keywords is NO_KEYWORDS else _RIVALS)
+        return [*stage(logits, self._bias, self._spans[: len(logits)], state, odds, *keywords)]
+
+    def _compile(self, count: int) -> Stage:
+        ops, size = Ops("search"), self.head.vocabulary
+        inputs = ops.input("rows", size), ops.input(1, size), ops.input("rows", 3, DType.I32)
+        old = ops.input(1, search.STATE_WIDTH, DType.I32), ops.input(1, 2)
+        new = ops.advance_transducer(
+            ops.rank(*inputs, count), old, ops.boosts(BOOST), blank=size - 1
+        )
+        return self._executor.compile(ops.finish(*new))
 
 
 class TransducerSearch:
-    def __init__(
-        self, head: TransducerHead, ranker: Ranker, keywords: Keywords | None = None
-    ) -> None:
-        self._head, self._ranker, self._keywords = head, ranker, keywords
-        self._blank, self._bias = head.vocabulary - 1, np.zeros((1, head.vocabulary), np.float32)
-        self._place = _Place(0, 0, head.start, Match())
-        self._frames: Floats = np.empty((0, head.width), np.float32)  # those still needed
+    def __init__(self, steps: TransducerSteps, keywords: Keywords = NO_KEYWORDS) -> None:
+        self._step, self._head, self._keywords = steps, steps.head, keywords
+        self._state: Array = np.zeros((1, search.STATE_WIDTH), np.int32)
+        self._odds: Array = np.zeros((1, 2), np.float32)
+        self._predictor = self._at_fork = self._head.start  # (prediction, *state)
+        self._frames: Floats = np.empty((0, self._head.width), np.float32)  # those still needed
         self._first = 0
-        self._fork: tuple[_Place, Emission] | None = None  # where the detour left, and what for
         self.pending: list[Emission] = []  # the detour's tokens
 
     def advance(self, frames: Floats, last: bool = False) -> Iterator[Emission]:
         """Consume the next frames, and yield the tokens that will never be revised."""
-        self._frames = np.concatenate([self._frames, frames])
-        end = self._first + len(self._frames)
-        while self._place.frame < end or (last and self._fork):
-            waited = self._place.frame - self.pending[-1].frame if self._fork else 0
-            if self._keywords and (waited > _PATIENCE or self._place.frame == end):
-                yield from self._settle(self._keywords.close(self._place.match).completed)
-            elif ranked := self._next_token(1 if self._fork else _FRAMES_AT_ONCE):
-                yield from self._choose(ranked)
-        needed = (self._fork[0] if self._fork else self._place).frame
-        self._frames, self._first = self._frames[needed - self._first :], needed
-
-    def _next_token(self, most: int) -> Ranked | None:
-        """Move past blank frames. Boosts play no part here, so they add and lose no token."""
-        ahead = self._frames[self._place.frame - self._first :][:most]
-        (logits,) = self._head.join(ahead, self._place.predictor[0])
-        spans = [Span(row, 0, self._head.vocabulary) for row in range(len(ahead))]
-        for ranked in self._ranker(logits, self._bias, spans, _RIVALS if self._keywords else 1):
-            if not ranked.best or ranked.total != ranked.total:
+        self._frames, state = np.concatenate([self._frames, frames]), self._state[0].tolist()
+        while len(ahead := self._frames[state[search.PLACE] - self._first :]) or (
+            last and self.pending
+        ):
+            (logits,) = self._head.join(ahead[:_FRAMES_AT_ONCE], self._predictor[0])
+            self._state, self._odds = self._step(logits, self._state, self._odds, self._keywords)
+            state = self._state[0].tolist()
+            if state[search.VERDICT] == search.NOT_NUMBERS:
                 raise not_numbers()
-            if ranked.best[0][0] != self._blank:
-                return ranked
-            self._place = self._place._replace(frame=self._place.frame + 1, symbols=0)
-        return None
-
-    def _choose(self, ranked: Ranked) -> Iterator[Emission]:
-        place, keywords, (likeliest, *_) = self._place, self._keywords, ranked.best
-
-        def emission(choice: tuple[int, float]) -> Emission:
-            return Emission(choice[0], place.frame, exp(choice[1] - ranked.total))
-
-        if keywords is None:
-            yield self._emit(emission(likeliest))
-            return
-        chosen = max(
-            (choice for choice in ranked.best if choice[0] != self._blank),
-            key=lambda choice: choice[1] + max(keywords.step(place.match, choice[0]).gain, 0),
-        )
-        step = keywords.step(place.match, chosen[0])
-        if self._fork and (step.completed or not keywords.continues(place.match, chosen[0])):
-            if step.completed and keywords.close(place.match).completed:
-                yield from self._settle(True)  # this token starts afresh, and is chosen anew
-                return
-            self.pending.append(self._emit(emission(chosen)))
-            yield from self._settle(step.completed)
-        elif self._fork or chosen is not likeliest:
-            self._fork = self._fork or (place, emission(likeliest))
-            self.pending.append(self._emit(emission(chosen)))
-            if not is_open(step.match):
-                yield from self._settle(step.completed)
-        else:
-            yield self._emit(emission(chosen))
-
-    def _settle(self, completed: bool) -> Iterator[Emission]:
-        fork, held, self._fork, self.pending = self._fork, self.pending, None, []
-        if completed or fork is None:
-            yield from held
-        else:
-            self._place = fork[0]
-            yield self._emit(fork[1])
-
-    def _emit(self, emission: Emission) -> Emission:
-        frame, symbols, (_, *state), match = self._place
-        predictor = self._head.predict(np.array([[emission.token]], np.int32), *state)
-        if self._keywords:
-            match = self._keywords.step(match, emission.token).match
-        full, symbols = divmod(symbols + 1, MAX_SYMBOLS)
-        self._place = _Place(frame + full, symbols, predictor, match)
-        return emission
+            if state[search.VERDICT] == search.WENT_BACK:
+                self._predictor, self.pending = self._at_fork, []
+            if (token := state[search.TOKEN]) >= 0:
+                self._predictor = self._head.predict(
+                    np.array([[token]], np.int32), *self._predictor[1:]
+                )
+                self.pending.append(
+                    Emission(token, state[search.TOKEN_FRAME], exp(self._odds[0, 0]))
+                )
+            if not state[search.ON_DETOUR]:
+                settled, self.pending, self._at_fork = self.pending, [], self._predictor
+                yield from settled
+        needed = state[search.FORK if self.pending else search.PLACE]
+        self._frames, self._first = self._frames[needed - self._first :], needed

@@ -25,6 +25,7 @@ from stapes.transcription.words import (
     SENTENCE_ENDS,
     UNSPACED_LANGUAGES,
     RunningText,
+    spell,
     split_words,
     to_segments,
 )
@@ -72,9 +73,8 @@ class AgreementListener:
 
     def transcript(self) -> Transcript:
         tokens, words = self._text.tokens, self._text.words()
-        text = " ".join("".join(token.text for token in tokens).split())
         segments = list(to_segments(words, "" if self._is_unspaced else " "))
-        passage = Passage(text, self._first_language, segments, words, tokens, 0)
+        passage = Passage(spell(tokens), self._first_language, segments, words, tokens, 0)
         self._watch.tokens = len(tokens)
         return self._watch.transcript([passage], self._samples)
 
@@ -152,4 +152,4 @@ class AgreementListener:
 
 
 def _bare(word: Sequence[Token]) -> str:
-    return "".join(filter(str.isalnum, "".join(token.text for token in word).casefold()))
+    return "".join(filter(str.isalnum, spell(word).lower()))

@@ -42,7 +42,7 @@ class SharedEncoder:
 
     def __init__(self, model: Nemotron) -> None:
         self.model, size = model, model.settings
-        self._lengths = [size.past_frames, size.past_frames, size.taps - 1] * size.layers
+        self.ring_lengths = [size.past_frames, size.past_frames, size.taps - 1] * size.layers
         self._rings: list[Array] = []
         self._capacity = 0
         self.slots = weakref.WeakKeyDictionary[EncoderState, int]()
@@ -68,7 +68,7 @@ class SharedEncoder:
         return self.slots[state]
 
     def _resize(self, capacity: int) -> None:
-        rings = [aligned_floats(capacity * n, self.model.settings.width) for n in self._lengths]
+        rings = [aligned_floats(capacity * n, self.model.settings.width) for n in self.ring_lengths]
         for old, new in zip(self._rings, rings, strict=False):
             new[: len(old)] = old[: len(new)]
         self._stage, self._rings, self._capacity = bind(self.model.encoder, *rings), rings, capacity

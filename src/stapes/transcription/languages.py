@@ -9,7 +9,7 @@ from stapes.errors import OptionError
 
 Language = str | Iterable[str] | None
 
-_ALIASES = {"jv": "jw", "nb": "no", "iw": "he", "fil": "tl"}  # Whisper's spellings of these
+ALIASES = {"jv": "jw", "nb": "no", "iw": "he", "fil": "tl"}  # Whisper's spellings of these
 
 
 def allowed_languages(language: Language, known: Sequence[str]) -> list[str]:
@@ -24,7 +24,7 @@ def allowed_languages(language: Language, known: Sequence[str]) -> list[str]:
         code = name if name in known else re.split("[-_]", name.lower())[0]
         if code == "auto":
             return list(known)
-        if code not in known and (code := _ALIASES.get(code, code)) not in known:
+        if code not in known and (code := ALIASES.get(code, code)) not in known:
             raise OptionError(
                 f"This model does not know the language {name!r}. "
                 f"Use one of these codes: {' '.join(sorted(known))}."

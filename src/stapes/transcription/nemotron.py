@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from numbers import Integral
 
@@ -17,13 +17,12 @@ from stapes.errors import OptionError
 from stapes.models.blocks import Weights
 from stapes.models.nemotron import Nemotron
 from stapes.models.pieces import Speller
-from stapes.search.ranking import Ranker
-from stapes.search.transducer import TransducerSearch
+from stapes.search.transducer import TransducerSearch, TransducerSteps
 from stapes.transcription.encoding import PASS_FRAMES, SAMPLES_PER_FRAME, Encoding, SharedEncoder
 from stapes.transcription.results import Passage, Token, Transcript, Update
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
-from stapes.transcription.transcriber import Options, Transcriber
+from stapes.transcription.transcriber import Blueprint, Options, Transcriber
 from stapes.transcription.words import RunningText, split_words, to_segments, to_words
 
 
@@ -34,12 +33,21 @@ class NemotronTranscriber(Transcriber):
         self.model, self.executor = Nemotron(weights), weights.executor
         self.languages = self.model.settings.languages
         self.lookaheads = self.model.settings.lookaheads
-        self._ranker = Ranker(weights.executor, self.model.head.vocabulary)
+        self._steps = TransducerSteps(weights.executor, self.model.head)
         self.encoder = SharedEncoder(self.model)
         self._encoding = partial(Encoding, self.encoder, Scheduler(self.encoder.compute))
 
-    def spelling(self, token: int) -> bytes:
-        return self.model.pieces.spellings[token]
+    def spellings(self) -> Sequence[bytes]:
+        return self.model.pieces.spellings
+
+    def blueprint(self) -> Blueprint:
+        model, head, size = self.model, self.model.head, self.model.settings
+        stages = {"mel": model.mel.stage, "stem": model.subsampler.stage, "encoder": model.encoder}
+        stages |= {"begin": head.begin, "predict": head.predict, "join": head.join}
+        numbers = {"lookaheads": size.lookaheads, "rings": self.encoder.ring_lengths}
+        return Blueprint(
+            stages, numbers | {"millionths_of_emphasis": [round(1e6 * size.pre_emphasis)]}
+        )
 
     def embed(self, tape: Tape) -> Floats:
         encoding = self._encoding(self.lookahead(None), Stopwatch(), live=False)
@@ -82,7 +90,7 @@ class NemotronTranscriber(Transcriber):
         self, options: Options, watch: Stopwatch, timeline: Timeline | None, live: bool
     ) -> _Listener:
         self.refuse(translate=options.translate, beam_size=options.beams not in (None, 1))
-        search = TransducerSearch(self.model.head, self._ranker, self.automaton(options.keywords))
+        search = TransducerSearch(self._steps, self.boosts(options.keywords))
         encoding = self._encoding(self.lookahead(options.lookahead), watch, live)
         return _Listener(self.model, encoding, search, options.languages[0], timeline)
 

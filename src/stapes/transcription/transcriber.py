@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from stapes.audio.source import Tape
 from stapes.audio.turns import TurnFinder, TurnRules
 from stapes.audio.voice import all_frames, voiced_frames
-from stapes.engine.executor import Executor
-from stapes.engine.storage import Array, Floats
+from stapes.engine.executor import Executor, Stage
+from stapes.engine.storage import Array, Floats, Ints
 from stapes.errors import OptionError
 from stapes.formats.silero import read_silero
 from stapes.models.silero import Silero
-from stapes.search.keywords import Keywords
+from stapes.search.keywords import NO_KEYWORDS, Keywords, pack_phrases, pack_spellings
 from stapes.transcription.results import Passage, Token
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
@@ -36,12 +36,20 @@ class Options:
     written: tuple[Token, ...] = ()  # how a window's text must begin
 
 
+@dataclass(frozen=True)
+class Blueprint:
+    """What the C library needs of a family, under the names that native/host/ asks for."""
+
+    stages: Mapping[str, Stage]
+    numbers: Mapping[str, Sequence[int]]
+
+
 class Transcriber(ABC):
     name: str
     languages: list[str]
     executor: Executor
     lookaheads: Sequence[int] = ()
-    _kept: tuple[tuple[str, ...], Keywords] | None = None
+    _kept: tuple[tuple[str, ...], Keywords] = (), NO_KEYWORDS
 
     @abstractmethod
     def passages(
@@ -56,24 +64,32 @@ class Transcriber(ABC):
     def embed(self, tape: Tape) -> Floats: ...
 
     @abstractmethod
-    def spelling(self, token: int) -> bytes: ...
+    def spellings(self) -> Sequence[bytes]:
+        """What each token adds to a text."""
 
-    def automaton(self, keywords: tuple[str, ...]) -> Keywords | None:
-        """The last one is kept, since a list is usually used again."""
+    @abstractmethod
+    def blueprint(self) -> Blueprint: ...
+
+    def boosts(self, keywords: tuple[str, ...]) -> Keywords:
+        """The last are kept, since a list is usually used again."""
         kept = self._kept
-        if keywords and (kept is None or kept[0] != keywords):
-            kept = self._kept = keywords, Keywords(keywords, self.spelling)
-        return kept[1] if keywords and kept else None
-
-    def frames(self, tape: Tape, vad: bool, watch: Stopwatch) -> Iterator[Array]:
-        return watch.each("mel", voiced_frames(tape, self._detector) if vad else all_frames(tape))
+        if keywords and kept[0] != keywords:
+            kept = self._kept = keywords, Keywords(pack_phrases(keywords), self._folded)
+        return kept[1] if keywords else NO_KEYWORDS
 
     @cached_property
-    def _detector(self) -> Silero:
+    def _folded(self) -> Ints:
+        return pack_spellings(self.spellings())
+
+    def frames(self, tape: Tape, vad: bool, watch: Stopwatch) -> Iterator[Array]:
+        return watch.each("mel", voiced_frames(tape, self.detector) if vad else all_frames(tape))
+
+    @cached_property
+    def detector(self) -> Silero:
         return Silero(read_silero(), self.executor)
 
     def turn_finder(self, rules: TurnRules) -> TurnFinder:
-        return TurnFinder(self._detector, rules)
+        return TurnFinder(self.detector, rules)
 
     def refuse(self, **options: object) -> None:
         for name, asked in options.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from math import exp
 
@@ -16,12 +17,11 @@ from stapes.engine.storage import Array, Floats
 from stapes.errors import OptionError
 from stapes.models.blocks import Weights
 from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
-from stapes.search.beam import Hypothesis
-from stapes.search.ranking import Ranker
-from stapes.search.rules import TextRules
+from stapes.search.beam import BeamSearch, Hypothesis, Rules
+from stapes.search.timing import Aligner
 from stapes.transcription.results import Token
 from stapes.transcription.stopwatch import Stopwatch
-from stapes.transcription.transcriber import Options
+from stapes.transcription.transcriber import Blueprint, Options
 from stapes.transcription.whisper_decoding import Decoding
 from stapes.transcription.windowed import Reading, WindowedTranscriber
 from stapes.transcription.word_times import steady_lag
@@ -41,12 +41,28 @@ class WhisperTranscriber(WindowedTranscriber):
         self._model = model = Whisper(weights)
         self.executor, self.step = weights.executor, model.step
         self.languages, self.window_samples = model.tokens.languages, model.window_samples
-        tokens, ranker = model.tokens, Ranker(weights.executor, model.tokens.count)
-        banned = tokens.suppressed, tokens.suppressed_first
-        self._rules = TextRules(ranker, tokens.end, tokens.end + 1, *banned)
+        tokens, end = model.tokens, model.tokens.end
+        rules = Rules(tokens.count, end, end + 1, tokens.suppressed, tokens.suppressed_first)
+        self.search = BeamSearch(self.executor, rules)
+        self._align = Aligner(self.executor, model.align, model.text.positions, relative=True)
 
-    def spelling(self, token: int) -> bytes:
-        return self._model.tokens.spelling(token)
+    def spellings(self) -> Sequence[bytes]:
+        return [self._model.tokens.spelling(token) for token in range(self._model.tokens.count)]
+
+    def blueprint(self) -> Blueprint:
+        model, tokens = self._model, self._model.tokens
+        stages = {"mel": model.mel.stage, "encoder": model.encode, "listen": model.listen}
+        return self.blueprint_with(
+            stages | {"align": model.align.stage(1)},
+            start=[tokens.start],
+            language_tokens=[
+                tokens.language_tokens[x] for x in self.languages if tokens.multilingual
+            ],
+            transcribe=[tokens.transcribe],
+            translate=[tokens.translate],
+            no_timestamps=[tokens.no_timestamps],
+            no_speech=[tokens.no_speech],
+        )
 
     def embed(self, tape: Tape) -> Floats:
         model = self._model
@@ -75,13 +91,13 @@ class WhisperTranscriber(WindowedTranscriber):
             mel = model.log_mel(audible(samples) if guarded else samples)
         with watch.timing("encode"):
             memories = model.listen(*model.encode(mel))
-        decoding = Decoding(model, memories, len(samples), self.opening(options, self._rules.end))
+        decoding = Decoding(model, memories, len(samples), self.written(options))
         logits = yield from decoding.prompt(options.languages, options.translate)
         watch.note_first_token()
-        beams, keywords = self.beams(options), self.automaton(options.keywords)
-        best = yield from decoding.search(logits, self._rules, beams, keywords)
-        if guarded and not (options.beams or keywords) and self._ends_unsurely(best):
-            best = yield from decoding.search(logits, self._rules, _BEAMS_FOR_DOUBT, None)
+        beams, keywords = self.beams(options), self.boosts(options.keywords)
+        best = yield from decoding.search(logits, self.search, beams, keywords)
+        if guarded and not (options.beams or options.keywords) and self._ends_unsurely(best):
+            best = yield from decoding.search(logits, self.search, _BEAMS_FOR_DOUBT, keywords)
         watch.tokens += len(best.tokens)
         spelled = zip(
             best.tokens, model.tokens.spell(best.tokens), best.log_probabilities, strict=False
@@ -90,7 +106,7 @@ class WhisperTranscriber(WindowedTranscriber):
 
         @cache
         def edges() -> Array:
-            times = decoding.edges(best.tokens)
+            times = decoding.edges(self._align, best.tokens)
             opens_word = [token.text.startswith(" ") for token in tokens[1:]]
             shifted: Array = times + steady_lag(samples, times[1:-1][opens_word])
             shifted -= lead / SAMPLE_RATE
@@ -99,6 +115,6 @@ class WhisperTranscriber(WindowedTranscriber):
         return Reading(decoding.language, tokens, best.finished, edges)
 
     def _ends_unsurely(self, best: Hypothesis) -> bool:
-        pairs = zip(best.tokens, best.log_probabilities, strict=False)
-        word_starts = [odds for token, odds in pairs if self.spelling(token).startswith(b" ")]
+        pairs, tokens = zip(best.tokens, best.log_probabilities, strict=False), self._model.tokens
+        word_starts = [odds for token, odds in pairs if tokens.spelling(token).startswith(b" ")]
         return best.finished and bool(word_starts) and exp(word_starts[-1]) < _UNSURE_PROBABILITY

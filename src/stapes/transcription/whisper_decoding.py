@@ -10,14 +10,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from stapes.audio import SAMPLE_RATE
-from stapes.engine.passes import Passes
 from stapes.engine.sequences import Job, Sequences
 from stapes.engine.storage import Array, Floats
 from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
 from stapes.search import loops
-from stapes.search.beam import Hypothesis, Rules, Tokens, beam_search, sample
+from stapes.search.beam import BeamSearch, Hypothesis, Tokens
 from stapes.search.keywords import Keywords
-from stapes.search.timing import best_path, log_scores
+from stapes.search.timing import Aligner
 
 _RETRY_TEMPERATURES = (0.2, 0.4, 0.6, 0.8)
 
@@ -27,7 +26,11 @@ _SILENT_PROBABILITY, _UNSURE_SCORE = 0.6, -1.0
 
 class Decoding:
     def __init__(
-        self, model: Whisper, memories: Sequence[Array], samples: int, written: Hypothesis
+        self,
+        model: Whisper,
+        memories: Sequence[Array],
+        samples: int,
+        written: Sequence[tuple[int, float]],
     ) -> None:
         self._model, self._samples, self._written = model, samples, written
         self._decoder = Sequences(model.text.positions, memories)
@@ -42,32 +45,30 @@ class Decoding:
             self._opening = opening
             tags = self._model.tokens.language_tokens
             self.language = max(languages, key=lambda code: float(opening[tags[code]]))
-        given = [*self._prompt(), *self._written.tokens]
+        given = [*self._prompt(), *(token for token, _ in self._written)]
         logits = yield from self._decoder.extend(given[self._decoder.length :])
         if self._opening is None:
             self._opening = logits[0]
         self._prompt_length = self._decoder.length
         return logits[-1:]
 
-    def edges(self, tokens: Sequence[int]) -> Array:
+    def edges(self, align: Aligner, tokens: Sequence[int]) -> Array:
         """When each text token starts, and the last ends, in seconds."""
-        prompt, longest = self._prompt(), self._model.text.positions
-        job = Sequences(longest, self._decoder.context).read([*prompt, *tokens][:longest])
-        maps = Passes(self._model.align).finish(job)
-        frames = -(-self._samples // SAMPLES_PER_FRAME)
-        starts = best_path(log_scores([x[len(prompt) - 1 :] for x in maps], frames))
+        prompt, frames = self._prompt(), -(-self._samples // SAMPLES_PER_FRAME)
+        given = [*prompt, *tokens][: self._model.text.positions]
+        starts = align(self._decoder.context, given, len(prompt) - 1, frames)
         starts = np.pad(starts, (0, len(tokens) + 1 - len(starts)), "edge")
         return starts * (SAMPLES_PER_FRAME / SAMPLE_RATE)
 
     def search(
-        self, logits: Floats, rules: Rules, beams: int, keywords: Keywords | None
+        self, logits: Floats, search: BeamSearch, beams: int, keywords: Keywords
     ) -> Job[Hypothesis]:
         """The best text after the prompt. A search that loops is retried with growing noise."""
         self._decoder.rewind(self._prompt_length)
-        best = yield from beam_search(
-            self._decoder, logits, rules, beams, self._give_up, keywords, self._written
+        best = yield from search(
+            self._decoder, logits, beams, self._give_up, keywords, self._written
         )
-        if self._written.tokens:  # a stream has its own way out of a loop
+        if self._written:  # a stream has its own way out of a loop
             return best._replace(finished=best.finished and not self._is_looping(best))
         if self._is_silent(best):
             return Hypothesis(finished=True)
@@ -75,7 +76,9 @@ class Decoding:
             return best
         for temperature in _RETRY_TEMPERATURES:
             self._decoder.rewind(self._prompt_length)
-            retry = yield from sample(self._decoder, logits, rules, temperature, self._give_up)
+            retry = yield from search(
+                self._decoder, logits, 1, self._give_up, temperature=temperature
+            )
             if self._is_silent(retry):
                 return Hypothesis(finished=True)
             if not self._is_looping(retry):

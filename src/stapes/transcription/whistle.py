@@ -13,19 +13,16 @@ from stapes.audio.level import is_steady, levelled
 from stapes.audio.mel import HOP
 from stapes.audio.source import Tape
 from stapes.audio.windows import Window
-from stapes.engine.passes import Passes
 from stapes.engine.sequences import Job, Sequences
 from stapes.engine.storage import Array, Floats
 from stapes.models.pieces import Speller
 from stapes.models.whistle import SAMPLES_PER_FRAME, WINDOW_SAMPLES, Whistle
 from stapes.search import loops
-from stapes.search.beam import Tokens, beam_search
-from stapes.search.ranking import Ranker
-from stapes.search.rules import TextRules
-from stapes.search.timing import best_path, standard_scores
+from stapes.search.beam import BeamSearch, Rules, Tokens
+from stapes.search.timing import Aligner
 from stapes.transcription.results import Token
 from stapes.transcription.stopwatch import Stopwatch
-from stapes.transcription.transcriber import Options
+from stapes.transcription.transcriber import Blueprint, Options
 from stapes.transcription.windowed import Reading, WindowedTranscriber
 
 DEFAULT_BEAMS = 5
@@ -35,19 +32,31 @@ class WhistleTranscriber(WindowedTranscriber):
     name, window_samples = "Whistle", WINDOW_SAMPLES
 
     def __init__(self, model: Whistle) -> None:
-        self.model, ranker = model, Ranker(model.executor, model.tokens.count)
-        self.rules = TextRules(ranker, model.tokens.end, model.text_pieces)
-        self.executor, self.step = model.executor, model.step
+        self.model, self.executor, self.step = model, model.executor, model.step
         self.languages = list(model.language_tokens)
+        rules = Rules(model.tokens.count, model.tokens.end, model.text_pieces)
+        self.search = BeamSearch(self.executor, rules)
+        self._align = Aligner(self.executor, model.align, model.longest, relative=False)
 
-    def spelling(self, token: int) -> bytes:
-        return self.model.tokens.pieces.spellings[token]
+    def spellings(self) -> Sequence[bytes]:
+        return self.model.tokens.pieces.spellings
+
+    def blueprint(self) -> Blueprint:
+        model = self.model
+        stages = {"mel": model.mel.stage, "stem": model.subsampler.stage, "encoder": model.encoder}
+        stages |= {"positions": model.positions, "listen": model.cross}
+        return self.blueprint_with(
+            stages | {"align": model.align.stage(1)},
+            start=[model.tokens.start],
+            language_tokens=list(model.language_tokens.values()),
+            mel_window=[model.window],
+        )
 
     def embed(self, tape: Tape) -> Floats:
         model, rows = self.model, [np.empty((0, self.model.width), np.float32)]
         for samples, _ in tape.pieces(WINDOW_SAMPLES):
             if len(samples) >= HOP:
-                rows.append(model.encode(model.features(model.mel_power(levelled(samples)))))
+                rows.append(model.encode(model.spectrum(levelled(samples))[1]))
         return np.concatenate(rows)
 
     def check(self, options: Options) -> None:
@@ -64,20 +73,20 @@ class WhistleTranscriber(WindowedTranscriber):
         if len(options.languages) > 1:
             (opening,) = yield from decoder.extend([prompt.pop()])
             language = max(options.languages, key=lambda code: float(opening[tags[code]]))
-        written = self.opening(options, self.rules.end)
-        logits = (yield from decoder.extend([*prompt, tags[language], *written.tokens]))[-1:]
+        prompt += [tags[language], *(token.id for token in options.written)]
+        logits = (yield from decoder.extend(prompt))[-1:]
         watch.note_first_token()
 
         def give_up(tokens: Tokens) -> bool:
             if decoder.length >= self.model.longest - 1:
                 return True
             return len(tokens) % loops.CHECK_TOKENS == 0 and loops.is_runaway(
-                b"".join(map(self.spelling, tokens)).decode(errors="replace"), window.seconds
+                "".join(map(Speller(self.model.tokens.pieces), tokens)), window.seconds
             )
 
-        beams, keywords = self.beams(options), self.automaton(options.keywords)
-        best = yield from beam_search(
-            decoder, logits, self.rules, beams, give_up, keywords, written
+        beams, keywords = self.beams(options), self.boosts(options.keywords)
+        best = yield from self.search(
+            decoder, logits, beams, give_up, keywords, self.written(options)
         )
         watch.tokens += len(best.tokens)
         ids = best.tokens if best.finished else loops.cut_loop(best.tokens)
@@ -88,17 +97,17 @@ class WhistleTranscriber(WindowedTranscriber):
 
     def listen(self, samples: Floats, watch: Stopwatch) -> list[Array]:
         """The decoder's memories, or none if the window is silent."""
+        if len(samples) < HOP:
+            return []
         with watch.timing("mel"):
-            if len(samples) < HOP or is_steady(power := self.model.mel_power(levelled(samples))):
+            power, features = self.model.spectrum(levelled(samples))
+            if is_steady(power):
                 return []
-            features = self.model.features(power)
         with watch.timing("encode"):
             return self.model.listen(self.model.encode(features))
 
     def _edges(self, memories: list[Array], language: str, tokens: Sequence[int]) -> Array:
         """The row that predicts a token gives its time. The first predicts the language."""
         prompt = [self.model.tokens.start, self.model.language_tokens[language]]
-        job = Sequences(self.model.longest, memories).read([*prompt, *tokens])
-        maps = Passes(self.model.align).finish(job)
-        starts = best_path(standard_scores(maps, len(memories[0])))
+        starts = self._align(memories, [*prompt, *tokens], 0, len(memories[0]))
         return starts[1:] * (SAMPLES_PER_FRAME / SAMPLE_RATE)

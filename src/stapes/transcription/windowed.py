@@ -14,17 +14,18 @@ import numpy as np
 from stapes.audio.source import Tape
 from stapes.audio.turns import TurnRules
 from stapes.audio.windows import Window, cut_windows
+from stapes.engine.executor import Stage
 from stapes.engine.passes import Passes, Step
 from stapes.engine.scheduler import Scheduler
 from stapes.engine.sequences import Job, Request
 from stapes.engine.storage import Array
-from stapes.search.beam import Candidate, Hypothesis
+from stapes.search.beam import BeamSearch
 from stapes.transcription.results import Passage, Segment, Token
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
-from stapes.transcription.transcriber import Options, Transcriber
+from stapes.transcription.transcriber import Blueprint, Options, Transcriber
 from stapes.transcription.word_times import TimedWord, WordTimer
-from stapes.transcription.words import UNSPACED_LANGUAGES, sentences
+from stapes.transcription.words import UNSPACED_LANGUAGES, sentences, spell
 
 # Windows that share a decoder's passes, and the rows past which more rows are no longer free.
 _MOST_WINDOWS, _FREE_ROWS = 4, 10
@@ -50,6 +51,7 @@ class Reading:
 class WindowedTranscriber(Transcriber):
     window_samples: int
     step: Step
+    search: BeamSearch
 
     @abstractmethod
     def check(self, options: Options) -> None:
@@ -98,13 +100,15 @@ class WindowedTranscriber(Transcriber):
         """Streams share the decoder's passes. The encoder has rows enough without."""
         return Scheduler(Passes(self.step, _MOST_WINDOWS).compute, _MOST_WINDOWS)
 
-    def opening(self, options: Options, end: int) -> Hypothesis:
-        """What is written, for a search to go on from."""
-        hypothesis, keywords = Hypothesis(), self.automaton(options.keywords)
-        for token in options.written:
-            odds = log(max(token.probability or 0, 1e-9))
-            hypothesis = hypothesis.then(Candidate(token.id, odds), end, keywords)
-        return hypothesis
+    def written(self, options: Options) -> list[tuple[int, float]]:
+        """For a search to go on from."""
+        return [(x.id, log(max(x.probability or 0, 1e-9))) for x in options.written]
+
+    def blueprint_with(self, stages: dict[str, Stage], **numbers: Sequence[int]) -> Blueprint:
+        rules = self.search.rules
+        numbers |= {"end": [rules.end], "pieces": [rules.pieces], "window": [self.window_samples]}
+        numbers |= {"suppressed": rules.suppressed, "suppressed_first": rules.suppressed_first}
+        return Blueprint(stages | {"step": self.step.stage(1)}, numbers)
 
     def _passages(
         self, tape: Tape, options: Options, watch: Stopwatch, live: bool
@@ -142,7 +146,7 @@ class WindowedTranscriber(Transcriber):
 
 def _skips_speech(window: Window, reading: Reading) -> bool:
     """Whether there is too little text for the speech, or a stretch of it that no token is for."""
-    written, speech = len(_spelled(reading.tokens).encode()), window.speech_seconds()
+    written, speech = len(spell(reading.tokens).encode()), window.speech_seconds()
     if written < _LEAST_BYTES_PER_SECOND * (speech - _MOST_UNWRITTEN_SECONDS):
         return True
     if not written or not (window.among_others or written < _USUAL_BYTES_PER_SECOND * speech):
@@ -153,7 +157,7 @@ def _skips_speech(window: Window, reading: Reading) -> bool:
 
 
 def _to_passage(window: Window, reading: Reading, options: Options) -> Passage:
-    if not (spelled := _spelled(reading.tokens)):
+    if not (spelled := spell(reading.tokens)):
         return Passage("", "", [], [], [], window.position)
     written = "en" if options.translate else reading.language
     text, timeline = " " * (written not in UNSPACED_LANGUAGES) + spelled, window.timeline
@@ -173,9 +177,5 @@ def _segments(timed: list[TimedWord]) -> Iterator[Segment]:
         run = list(piece)
         words = [x.words[0] for x in run]
         for part in sentences(words):
-            text = _spelled([token for x in run[part] for token in x.tokens])
+            text = spell([token for x in run[part] for token in x.tokens])
             yield Segment(words[part][0].start, words[part][-1].end, text)
-
-
-def _spelled(tokens: Sequence[Token]) -> str:
-    return " ".join("".join(token.text for token in tokens).split())

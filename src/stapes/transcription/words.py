@@ -13,6 +13,11 @@ UNSPACED_LANGUAGES = {"ja", "lo", "my", "th", "yue", "zh"}
 _LONGEST_PAUSE, _LONGEST_SEGMENT = 2.0, 30.0  # seconds
 
 
+def spell(tokens: Iterable[Token]) -> str:
+    """With single spaces, and none at either end."""
+    return " ".join("".join(token.text for token in tokens).split())
+
+
 def split_words(tokens: Iterable[Token], unspaced: bool = False) -> list[list[Token]]:
     """A word starts at each leading space, so punctuation joins the word before it.
 
@@ -41,7 +46,7 @@ def to_words(groups: Iterable[Sequence[Token]]) -> list[Word]:
             fmean(token.probability or 0.0 for token in tokens),
         )
         for tokens in groups
-        if (text := " ".join("".join(token.text for token in tokens).split()))
+        if (text := spell(tokens))
     ]
 
 

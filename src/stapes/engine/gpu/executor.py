@@ -17,7 +17,7 @@ from stapes.engine.gpu.lowering import Lowering
 from stapes.engine.gpu.stage import GpuProgram, GpuStage
 from stapes.engine.profile import Profile
 from stapes.engine.program import Instruction, Matrix, Program, Tensor
-from stapes.engine.storage import Array, Floats, Stored
+from stapes.engine.storage import Array, Stored
 from stapes.errors import EngineError
 
 T = TypeVar("T")
@@ -65,8 +65,8 @@ class GpuExecutor(Executor):
         )
         return matrix
 
-    def multiply(self, x: Floats, stored: Stored) -> Floats:
-        return self.cpu.multiply(x, stored)
+    def product(self, x: Tensor, stored: Stored) -> Tensor:
+        return self.cpu.product(x, stored)
 
     def compile(self, program: Program) -> Stage:
         matrices = {x for op in program.instructions for x in op.operands if isinstance(x, Matrix)}

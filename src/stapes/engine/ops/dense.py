@@ -120,7 +120,7 @@ class DenseOps(Recorder):
         """An LSTM's output for row after row. `state` is [hidden; cell], updated in place."""
         self._expect(state, 2, recurrent.width)
         self._expect(gates, gates.rows, 4 * state.width)
-        if (recurrent.rows, recurrent.dtype) != (gates.width, DType.F32):
+        if (recurrent.rows, recurrent.dtype) != (gates.width, DType.F16):
             raise EngineError(f"{self._name}: an LSTM cannot have the weights {recurrent}.")
         return self._record("lstm_rows", Tensor(gates.rows, state.width), (gates, recurrent, state))
 
@@ -128,16 +128,3 @@ class DenseOps(Recorder):
         """Transpose each row, seen as a matrix of `columns` columns."""
         self._expect(x, x.rows, self._split(x.width, columns) * columns)
         return self._record("transpose", Tensor(x.rows, x.width), (x,), (columns,))
-
-    def rank(self, logits: Tensor, bias: Tensor, spans: Tensor, count: int) -> tuple[Tensor, ...]:
-        """For each span (row, first, end) of logits + bias: its best ids, their scores, its total.
-
-        The total is the log of the sum of exponentials. Missing ids are -1, with a score of -inf.
-        """
-        self._expect(logits, logits.rows, logits.width)
-        self._expect(bias, 1, logits.width)
-        self._expect(spans, spans.rows, 3, DType.I32)
-        rows = spans.rows
-        results = (Tensor(rows, count, DType.I32), Tensor(rows, count), Tensor(rows, 1))
-        self._instructions.append(Instruction("rank", results, (logits, bias, spans)))
-        return results

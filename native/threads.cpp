@@ -1,4 +1,4 @@
-#include "pool.h"
+#include "threads.h"
 
 #include <chrono>
 
@@ -25,10 +25,10 @@ bool spin_until(Condition done) {
 
 }  // namespace
 
-Pool::Pool(int threads) : threads_(threads), shares_(threads) {
+Threads::Threads(int threads) : threads_(threads), shares_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) {
-      workers_.emplace_back(&Pool::serve, this, thread);
+      workers_.emplace_back(&Threads::serve, this, thread);
     }
   } catch (...) {
     stop();
@@ -36,15 +36,15 @@ Pool::Pool(int threads) : threads_(threads), shares_(threads) {
   }
 }
 
-Pool::~Pool() { stop(); }
+Threads::~Threads() { stop(); }
 
-void Pool::stop() {
+void Threads::stop() {
   stopping_ = true;
   announce();
   for (std::thread& worker : workers_) worker.join();
 }
 
-void Pool::run(int count, Task task, void* closure) {
+void Threads::run(int count, Task task, void* closure) {
   if (count <= 1 || threads_ == 1) {
     for (int index = 0; index < count; ++index) task(closure, index, 0);
     return;
@@ -64,7 +64,7 @@ void Pool::run(int count, Task task, void* closure) {
   }
 }
 
-void Pool::announce() {
+void Threads::announce() {
   ++jobs_;
   if (sleepers_ > 0) {
     const std::lock_guard lock(sleep_mutex_);
@@ -72,7 +72,7 @@ void Pool::announce() {
   }
 }
 
-void Pool::serve(int thread) {
+void Threads::serve(int thread) {
   for (unsigned seen = 0; !stopping_; seen = jobs_) {
     ++busy_;
     if (open_) work(thread);
@@ -81,7 +81,7 @@ void Pool::serve(int thread) {
   }
 }
 
-void Pool::await_job(unsigned seen) {
+void Threads::await_job(unsigned seen) {
   const auto announced = [&] { return jobs_ != seen; };
   for (const auto deadline = Clock::now() + kSpinTime; Clock::now() < deadline;) {
     if (spin_until(announced)) return;
@@ -92,7 +92,7 @@ void Pool::await_job(unsigned seen) {
   --sleepers_;
 }
 
-void Pool::work(int thread) {
+void Threads::work(int thread) {
   for (int offset = 0; offset < threads_; ++offset) {
     Share& share = shares_[(thread + offset) % threads_];
     while (share.next.load(std::memory_order_relaxed) < share.end) {
@@ -102,17 +102,16 @@ void Pool::work(int thread) {
   }
 }
 
-void Pool::reserve_scratch(size_t bytes) {
-  const size_t lines = bytes / sizeof(CacheLine) + 1;
-  if (lines > scratch_lines_) {
-    scratch_.reset(new CacheLine[lines * threads_]);
-    scratch_lines_ = lines;
-  }
-  for (int thread = 0; thread < threads_; ++thread) scratch_[thread * scratch_lines_] = {};
+void Threads::begin_turn() {
+  std::unique_lock lock(turn_mutex_);
+  const unsigned ticket = turns_issued_++;
+  turn_ended_.wait(lock, [&] { return turns_ended_ == ticket; });
 }
 
-void run_tasks(Pool& pool, int count, Task task, void* closure) { pool.run(count, task, closure); }
-void reserve_scratch(Pool& pool, size_t bytes) { pool.reserve_scratch(bytes); }
-char* scratch(Pool& pool, int thread) { return pool.scratch(thread); }
+void Threads::end_turn() {
+  const std::lock_guard lock(turn_mutex_);
+  ++turns_ended_;
+  turn_ended_.notify_all();
+}
 
 }  // namespace stapes

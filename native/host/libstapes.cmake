@@ -1,0 +1,55 @@
+# libstapes, static and shared, and the runner.
+enable_language(C)
+set(CMAKE_C_STANDARD 99)
+include(GNUInstallDirs)
+if(STAPES_CXX_RUNTIME)  # from a toolchain whose own will not do
+  include(${STAPES_CXX_RUNTIME})
+endif()
+
+add_library(host OBJECT host/stapes.cpp)
+target_compile_definitions(host PRIVATE STAPES_EXPORTING)
+if(NOT MSVC)
+  target_compile_options(host PRIVATE $<$<CONFIG:Release>:-Os>)
+endif()
+
+function(add_stapes target)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:host>)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:engine> ${CMAKE_THREAD_LIBS_INIT})
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+endfunction()
+
+add_library(stapes_static STATIC)
+add_stapes(stapes_static)
+if(NOT MSVC)  # where the DLL's import library has this name
+  set_target_properties(stapes_static PROPERTIES OUTPUT_NAME stapes)
+endif()
+
+add_executable(stapes-run runner/main.c runner/wav.c)
+target_link_libraries(stapes-run PRIVATE stapes_static)
+if(MINGW)
+  target_link_options(stapes-run PRIVATE -municode)
+endif()
+
+if(TARGET_WASI)
+  # The module that web/stapes.js loads.
+  add_executable(stapes)
+  add_stapes(stapes)
+  target_link_options(stapes PRIVATE -mexec-model=reactor -rdynamic LINKER:--export=malloc,--export=free)
+  set_target_properties(stapes stapes-run PROPERTIES SUFFIX .wasm)
+  install(TARGETS stapes DESTINATION web)
+  install(FILES web/stapes.js DESTINATION web)
+else()
+  add_library(stapes SHARED)
+  add_stapes(stapes)
+  install(TARGETS stapes)
+endif()
+install(TARGETS stapes_static stapes-run)
+install(FILES stapes.h TYPE INCLUDE)
+
+if(STAPES_TESTS OR STAPES_FUZZ)
+  target_compile_definitions(host PRIVATE STAPES_SEPARATE_BUFFERS)
+endif()
+if(STAPES_FUZZ)
+  add_executable(fuzz tests/fuzz.cpp)
+  target_link_libraries(fuzz PRIVATE stapes_static -fsanitize=fuzzer)
+endif()

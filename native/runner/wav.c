@@ -1,0 +1,134 @@
+#include "wav.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CONVERT "Convert it with `ffmpeg -i INPUT -ar 16000 -ac 1 OUTPUT.wav`."
+
+enum { PCM = 1, FLOATS = 3, EXTENSIBLE = 0xFFFE, MOST_CHANNELS = 64, BLOCK_FRAMES = 4096 };
+
+typedef struct {
+  unsigned tag, channels, bytes; /* of one sample */
+} Format;
+
+static uint32_t little(const uint8_t* bytes, unsigned count) {
+  uint32_t value = 0;
+  while (count--) value = value << 8 | bytes[count];
+  return value;
+}
+
+static float sample_at(const uint8_t* bytes, Format format) {
+  if (format.tag == PCM) {
+    const uint32_t bits = little(bytes, format.bytes) << (32 - 8 * format.bytes);
+    return (float)(int32_t)(format.bytes == 1 ? bits ^ 0x80000000u : bits) * 0x1p-31f;
+  }
+  float narrow;
+  double wide;
+  memcpy(format.bytes == 4 ? (void*)&narrow : (void*)&wide, bytes, format.bytes);
+  if (format.bytes == 4) wide = narrow;
+  return isfinite(wide) ? (float)fmax(-1e5, fmin(wide, 1e5)) : 0;
+}
+
+/* Averages the channels, but turns one that is wired in reverse, or it would cancel the speech.
+ * `matches` remembers, for each channel, its products with the sum of those before it. */
+static void mix(const uint8_t* block, size_t frames, Format format, double (*matches)[3],
+                float* out) {
+  memset(out, 0, frames * sizeof *out);
+  for (unsigned channel = 0; channel < format.channels; ++channel) {
+    const uint8_t* first = block + channel * format.bytes;
+    const size_t stride = format.channels * format.bytes;
+    double *match = matches[channel], sums[2] = {0, 0};
+    for (size_t i = 0; channel && i < frames; ++i) {
+      const double own = sample_at(first + i * stride, format);
+      match[0] += own * out[i], match[1] += own * own, match[2] += out[i] * out[i];
+      sums[0] += own, sums[1] += out[i];
+    }
+    match[0] -= sums[0] * sums[1] / frames; /* an offset is no sound */
+    match[1] -= sums[0] * sums[0] / frames, match[2] -= sums[1] * sums[1] / frames;
+    const float weight =
+        (match[0] < -0.5 * sqrt(fabs(match[1] * match[2])) ? -1.0f : 1.0f) / format.channels;
+    for (size_t i = 0; i < frames; ++i) out[i] += weight * sample_at(first + i * stride, format);
+    for (int k = 0; k < 3; ++k) match[k] *= 0.9;
+  }
+}
+
+static const char* read_format(FILE* file, uint32_t* size, Format* format) {
+  uint8_t fields[26] = {0};
+  const uint32_t wanted = *size < sizeof fields ? *size : sizeof fields;
+  if (*size < 16 || !fread(fields, wanted, 1, file)) return "Its header is damaged.";
+  *size -= wanted;
+  format->tag = little(fields + (little(fields, 2) == EXTENSIBLE ? 24 : 0), 2);
+  format->channels = little(fields + 2, 2), format->bytes = (little(fields + 14, 2) + 7) / 8;
+  if (!(format->tag == PCM ? format->bytes - 1 < 4
+                           : format->tag == FLOATS && (format->bytes == 4 || format->bytes == 8)))
+    return "Its samples are neither PCM nor floats. " CONVERT;
+  if (little(fields + 4, 4) != 16000) return "It is not at 16 kHz. " CONVERT;
+  return format->channels - 1 < MOST_CHANNELS ? NULL : "It has no channels, or over 64. " CONVERT;
+}
+
+static int is_name(const uint8_t* bytes) {
+  for (int i = 0; i < 4; ++i) {
+    if (bytes[i] < ' ' || bytes[i] > '~') return 0;
+  }
+  return 1;
+}
+
+/* A recorder that is stopped or writes to a pipe leaves a size of 0, of about 2^31, or too small.
+ * So the samples go on for as long as no other chunk follows them. */
+static const char* read_samples(FILE* file, uint32_t size, Format format, Recording* recording) {
+  const size_t frame = format.channels * format.bytes;
+  const int known = size && size < 0x7FFF0000;
+  uint64_t left = known ? size / frame * frame : UINT64_MAX;
+  uint8_t* block = malloc(BLOCK_FRAMES * frame + 16);
+  double matches[MOST_CHANNELS][3] = {{0}};
+  size_t room = 0, held = 0;
+  while (block) {
+    const size_t wanted = left < BLOCK_FRAMES * frame ? (size_t)left : BLOCK_FRAMES * frame;
+    const size_t got = held + fread(block + held, 1, wanted - held, file), frames = got / frame;
+    if (recording->count + frames > room) {
+      room = recording->count + recording->count / 2 + BLOCK_FRAMES;
+      float* larger =
+          room < SIZE_MAX / 8 ? realloc(recording->samples, room * sizeof(float)) : NULL;
+      if (!larger) break;
+      recording->samples = larger;
+    }
+    if (frames) mix(block, frames, format, matches, recording->samples + recording->count);
+    recording->count += frames, left -= got, held = 0;
+    if (!left) {
+      const size_t padding = size % frame + size % 2;
+      held = fread(block, 1, padding + 8, file);
+      const uint8_t* next = block + padding;
+      if (held == padding + 8 &&
+          !((is_name(next) && next[7] < 4) || !memcmp(next, "TAG", 3) || !memcmp(next, "ID3", 3)))
+        left = UINT64_MAX;
+    }
+    if (got < wanted || !left) {
+      recording->cut_short = left && left <= size && known;
+      free(block);
+      return ferror(file) ? "It cannot be read to its end." : NULL;
+    }
+  }
+  free(block);
+  return "There is not enough memory to hold it.";
+}
+
+const char* read_wav(FILE* file, Recording* recording) {
+  uint8_t header[12];
+  Format format = {0, 0, 0};
+  *recording = (Recording){NULL, 0, 0};
+  if (!fread(header, 12, 1, file) || (memcmp(header, "RIFF", 4) && memcmp(header, "RF64", 4)) ||
+      memcmp(header + 8, "WAVE", 4))
+    return "It is not a WAV file. " CONVERT;
+  while (fread(header, 8, 1, file)) {
+    uint32_t size = little(header + 4, 4);
+    const int padded = size % 2;
+    if (!memcmp(header, "data", 4))
+      return format.tag ? read_samples(file, size, format, recording) : "Its header is damaged.";
+    const char* fault = memcmp(header, "fmt ", 4) ? NULL : read_format(file, &size, &format);
+    if (fault) return fault;
+    for (uint64_t skipped = 0; skipped < (uint64_t)size + padded && getc(file) != EOF;) ++skipped;
+  }
+  return "It ends before its samples begin.";
+}

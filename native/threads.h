@@ -1,0 +1,61 @@
+// The threads of an engine.
+//
+// Each thread starts on its own contiguous share of a job's tasks, which keeps its reads of the
+// weights sequential, and then takes what is left of the others' shares. The caller is thread 0
+// and never waits for a worker to wake, so a sleeping or descheduled worker costs only its share.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "backend.h"
+
+namespace stapes {
+
+class Threads {
+ public:
+  explicit Threads(int threads);
+  ~Threads();
+
+  // Callers take turns in order of arrival, so that a long program cannot starve a short one.
+  void begin_turn();
+  void end_turn();
+  void run(int count, Task task, void* closure);
+
+ private:
+  struct alignas(128) Share {
+    std::atomic<int> next{0};
+    int end = 0;
+  };
+
+  void serve(int thread);
+  void await_job(unsigned seen);
+  void announce();
+  void work(int thread);
+  void stop();
+
+  const int threads_;
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+
+  std::mutex turn_mutex_;
+  std::condition_variable turn_ended_;
+  unsigned turns_issued_ = 0, turns_ended_ = 0;
+
+  // A worker may touch the job only while it is counted in `busy_` and has seen `open_`.
+  Task task_ = nullptr;
+  void* closure_ = nullptr;
+  std::atomic<unsigned> jobs_{0};
+  std::atomic<bool> open_{false};
+  std::atomic<int> busy_{0};
+
+  std::atomic<bool> stopping_{false};
+  std::atomic<int> sleepers_{0};
+  std::mutex sleep_mutex_;
+  std::condition_variable wake_;
+};
+
+}  // namespace stapes

@@ -1,0 +1,24 @@
+"""`stapes export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import stapes
+from stapes.cli.common import DepthOption, ModelOption, QuantOption
+from stapes.cli.output import check_output
+from stapes.models.catalogue import DEFAULT_MODEL
+
+
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .stapes file to write.")],
+    model: ModelOption = DEFAULT_MODEL,
+    quant: QuantOption = None,
+    depth: DepthOption = None,
+) -> None:
+    """Write a model as one file for the C library, WASI and the browser."""
+    check_output(output, [model])
+    print(stapes.export(model, output, quant, depth))

@@ -1,0 +1,31 @@
+"""Ops that turn a spectrogram into a model's features, and its tables of positions."""
+
+from __future__ import annotations
+
+from stapes.engine.ops.recorder import Recorder
+from stapes.engine.program import Tensor
+
+
+class FeatureOps(Recorder):
+    def logarithm(self, x: Tensor, floor: float) -> Tensor:
+        """log(x + floor)."""
+        self._expect(x, x.rows, x.width)
+        return self._record("logarithm", Tensor(x.rows, x.width), (x,), real=floor)
+
+    def log_range(self, power: Tensor, rows: int) -> Tensor:
+        """Whisper's scale: the top 80 dB, with 40 dB to a unit. Its floor pads it to `rows`."""
+        self._expect(power, power.rows, power.width)
+        return self._record("log_range", Tensor(rows, power.width), (power,))
+
+    def standardize(self, x: Tensor, epsilon: float, *, unbiased: bool = False) -> Tensor:
+        """Each column less its mean, over its standard deviation plus `epsilon`."""
+        self._expect(x, x.rows, x.width)
+        return self._record("standardize", Tensor(x.rows, x.width), (x,), (unbiased,), epsilon)
+
+    def sinusoids(
+        self, rows: int, frequencies: Tensor, *, scale: float = 1.0, cosines_first: bool = False
+    ) -> Tensor:
+        """Row r is the sines, then the cosines, of r times each frequency."""
+        self._expect(frequencies, 1, frequencies.width)
+        out = Tensor(rows, 2 * frequencies.width)
+        return self._record("sinusoids", out, (frequencies,), (cosines_first,), scale)

@@ -1,0 +1,58 @@
+"""Saves a model's programs and weights in one file, which the C library runs without Python."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from stapes.errors import OptionError, first_line
+from stapes.exporting.characters import character_maps, character_sets
+from stapes.exporting.keeper import Keeper, program_of
+from stapes.exporting.writer import Contents, write
+from stapes.files import replacing
+from stapes.models.store import ModelName, fetch
+from stapes.transcription.families import open_transcriber
+from stapes.transcription.languages import ALIASES
+from stapes.transcription.words import UNSPACED_LANGUAGES
+
+
+def export(
+    name_or_path: ModelName,
+    output: str | os.PathLike[str],
+    quant: str | None = None,
+    depth: int | None = None,
+) -> Path:
+    """Write a model for the C library, and return the file's path. The options are `load`'s."""
+    source, path = fetch(name_or_path, quant), Path(output)
+    if os.path.exists(path) and path.samefile(source):
+        raise OptionError(f"{path} is the model itself. Name another file to write.")
+    contents = gather(source, quant, depth)
+    try:
+        with replacing(path) as partial, partial.open("wb") as file:
+            write(contents, file)
+    except (OSError, ValueError) as error:
+        raise OptionError(
+            f"Cannot write {path}: {first_line(error)}. Name another file."
+        ) from error
+    return path
+
+
+def gather(source: Path, quant: str | None = None, depth: int | None = None) -> Contents:
+    keeper = Keeper()
+    model = open_transcriber(source, keeper, str(quant).upper() == "F32", depth)
+    blueprint, detector = model.blueprint(), model.detector
+    stages = {**blueprint.stages, "voice_power": detector.power, "voice": detector.network}
+    names = {
+        "family": [model.name],
+        "languages": model.languages,
+        "aliases": [code for pair in ALIASES.items() for code in pair],
+        "unspaced_languages": sorted(UNSPACED_LANGUAGES),
+        **character_maps(),
+    }
+    texts = {key: [text.encode() for text in own] for key, own in names.items()}
+    return Contents(
+        {**blueprint.numbers, **character_sets()},
+        texts | {"spellings": model.spellings()},
+        {name: program_of(stage) for name, stage in stages.items()},
+        keeper.weights,
+    )

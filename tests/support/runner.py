@@ -1,0 +1,91 @@
+"""Drives a build of stapes-run, and compares what it prints with Python's results."""
+
+import json
+import struct
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+FLAGS = {
+    "word_timestamps": lambda _: ["--word-timestamps"],
+    "segment_timestamps": lambda _: ["--segment-timestamps"],
+    "translate": lambda _: ["--translate"],
+    "vad": lambda on: ["--vad" if on else "--no-vad"],
+    "language": lambda codes: ["-l", codes],
+    "keywords": lambda keywords: ["--keywords", keywords],
+    "beam_size": lambda beams: [f"--beam-size={beams}"],
+    "att_context_right": lambda frames: ["--stream-att-right", frames],
+    "feed_ms": lambda ms: ["--stream-chunk-ms", ms],
+}
+
+
+def float_wav(samples):
+    """It loses nothing, so both sides hear the same."""
+    data = np.asarray(samples, "<f4").tobytes()
+    form = struct.pack("<4sI2H2I2H", b"fmt ", 16, 3, 1, 16000, 64000, 4, 32)
+    return (
+        struct.pack("<4sI4s24s4sI", b"RIFF", 36 + len(data), b"WAVE", form, b"data", len(data))
+        + data
+    )
+
+
+@dataclass
+class Runner:
+    """It runs in `folder`, which is all that a WASI build can see."""
+
+    command: list
+    folder: Path
+
+    def __call__(self, *arguments, given=b""):
+        """(exit status, what each line of standard output holds, standard error)"""
+        command = [*map(str, self.command), *map(str, arguments)]
+        done = subprocess.run(command, input=given, capture_output=True, cwd=self.folder)
+        return done.returncode, [*map(json.loads, done.stdout.splitlines())], done.stderr.decode()
+
+    def results(self, export, clips, *more, **options):
+        names = [f"{i}.wav" for i in range(len(clips))]
+        for name, samples in zip(names, clips, strict=True):
+            (self.folder / name).write_bytes(float_wav(samples))
+        flags = [flag for name, value in options.items() for flag in FLAGS[name](value)]
+        status, results, errors = self(export, *names, *flags, *more)
+        assert (status, errors) == (0, "")
+        return results
+
+
+def expected(model, clips, feed_ms=None, **options):
+    """What the runner should print, by Python."""
+    results = []
+    for samples in clips:
+        if feed_ms is None:
+            results.append(model.transcribe(samples, **options))
+            continue
+        stream, step = model.stream(**options), 16 * feed_ms
+        results += [stream.feed(samples[i : i + step]) for i in range(0, len(samples), step)]
+        results.append(stream.finish())
+    return [result.to_dict() for result in results]
+
+
+def assert_same(got, wanted, odds=2e-6, seconds=0.0, key=None):
+    """Probabilities may differ by `odds` and times by `seconds`. All else but speed is equal."""
+    if isinstance(got, dict):
+        assert got.keys() - {"ttft_ms", "decode_tps"} == wanted.keys() - {
+            "ttft_ms",
+            "decode_tps",
+            "timings",
+            "warnings",
+        }
+        for name in sorted(got.keys() - {"ttft_ms", "decode_tps"}, key="text".__ne__):
+            assert_same(got[name], wanted[name], odds, seconds, name)
+    elif isinstance(got, list):
+        assert len(got) == len(wanted), key
+        for pair in zip(got, wanted, strict=True):
+            assert_same(*pair, odds, seconds, key)
+    elif key in ("probability", "start", "end") and wanted is not None:
+        assert got == pytest.approx(
+            wanted, rel=0, abs=odds if key == "probability" else seconds + 1e-9
+        ), key
+    else:
+        assert got == wanted, key
