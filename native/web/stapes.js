@@ -1,0 +1,174 @@
+// stapes.h for JavaScript. Calls block until they are done, so in a page, make them in a worker.
+//
+//   const model = await load(await file.arrayBuffer());
+//   const { text, words } = model.transcribe(samples, { wordTimestamps: true });
+
+export class StapesError extends Error {
+  name = "StapesError";
+}
+
+const OPTIONS = [
+  "language", "keywords", "wordTimestamps", "segmentTimestamps", "translate", "beamSize", "vad", "chunkMs",
+]; // the fields of stapes_options after its size, each of 4 bytes
+
+// `exported` is a file from `stapes export`, as an ArrayBuffer or a view of one. `wasm` is the
+// bytes of stapes.wasm, which by default is fetched from beside this file.
+export async function load(exported, { wasm } = {}) {
+  if (!(exported instanceof ArrayBuffer || ArrayBuffer.isView(exported))) {
+    throw new StapesError("The model must be the bytes of an export, as an ArrayBuffer.");
+  }
+  const library = await Library.start(wasm ?? (await fetchLibrary()));
+  const handle = library.borrowing((copy) =>
+    library.c.stapes_load_memory(copy(exported), exported.byteLength, 0),
+  );
+  return new Model(library, handle);
+}
+
+async function fetchLibrary() {
+  const response = await fetch(new URL("./stapes.wasm", import.meta.url));
+  if (!response.ok) throw new StapesError("stapes.wasm is missing. Put it beside stapes.js.");
+  return response.arrayBuffer();
+}
+
+// One instance of the module, with a memory of its own.
+class Library {
+  static async start(wasm) {
+    if (!WebAssembly.validate(wasm)) {
+      throw new StapesError("This browser lacks WebAssembly's SIMD or its exceptions. Update it.");
+    }
+    const library = new Library();
+    const system = {
+      clock_time_get(_clock, _precision, result) {
+        library.view.setBigUint64(result, BigInt(Math.round(1e6 * performance.now())), true);
+        return 0;
+      },
+    };
+    const noFiles = () => 8; // WASI's "bad file descriptor"
+    const wasi_snapshot_preview1 = new Proxy(system, { get: (own, name) => own[name] ?? noFiles });
+    library.c = (await WebAssembly.instantiate(wasm, { wasi_snapshot_preview1 })).instance.exports;
+    library.c._initialize();
+    return library;
+  }
+
+  get view() {
+    return new DataView(this.c.memory.buffer); // anew, since the buffer changes as it grows
+  }
+
+  text(pointer) {
+    const bytes = new Uint8Array(this.c.memory.buffer, pointer >>> 0);
+    return new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes.subarray(0, bytes.indexOf(0)));
+  }
+
+  // `use` is given a function that copies bytes into the module. They are freed when it returns.
+  borrowing(use) {
+    const pointers = [];
+    const copy = (source) => {
+      const bytes = new Uint8Array(source.buffer ?? source, source.byteOffset, source.byteLength);
+      const pointer = bytes.length < 2 ** 31 ? this.c.malloc(bytes.length + 1) >>> 0 : 0;
+      if (!pointer) throw new StapesError("Out of memory. Use a smaller model or less audio.");
+      pointers.push(pointer);
+      new Uint8Array(this.c.memory.buffer).set(bytes, pointer);
+      return pointer;
+    };
+    try {
+      return use(copy);
+    } finally {
+      pointers.forEach((pointer) => this.c.free(pointer));
+    }
+  }
+}
+
+function optionsIn(copy, options) {
+  const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
+  if (unknown) throw new StapesError(`There is no option ${unknown}. Use ${OPTIONS.join(", ")}.`);
+  const fields = OPTIONS.map((name) => {
+    const value = options[name];
+    if (value === undefined || value === null) return 0;
+    if (name === "language" || name === "keywords") {
+      return copy(new TextEncoder().encode(`${[value].flat().join(",").replaceAll("\0", " ")}\0`));
+    }
+    if (name === "vad") return value ? 1 : 2;
+    if (typeof value === "boolean" || value === (value | 0)) return Number(value);
+    throw new StapesError(`${name} must be a whole number, true or false.`);
+  });
+  return copy(Int32Array.of(4 + 4 * fields.length, ...fields));
+}
+
+function samplesIn(copy, samples) {
+  if (!(samples instanceof Float32Array)) {
+    throw new StapesError("Samples must be a Float32Array, mono and at 16 kHz.");
+  }
+  return [copy(samples), samples.length];
+}
+
+class Handle {
+  #handle;
+
+  constructor(library, handle) {
+    this.library = library;
+    this.#handle = handle;
+    const error = library.c.stapes_last_error(handle);
+    if (!error) return;
+    const message = library.text(error);
+    this.free();
+    throw new StapesError(message);
+  }
+
+  // `run(c, handle, copy)` makes one call, whose result this returns unless it is NULL.
+  call(run) {
+    const { library } = this;
+    if (!this.#handle) throw new StapesError("This has been freed.");
+    const result = library.borrowing((copy) => run(library.c, this.#handle, copy));
+    if (result) return result >>> 0;
+    throw new StapesError(library.text(library.c.stapes_last_error(this.#handle)));
+  }
+
+  json(run) {
+    return JSON.parse(this.library.text(this.call(run)));
+  }
+
+  free() {
+    this.library.c.stapes_free(this.#handle);
+    this.#handle = 0;
+  }
+}
+
+class Model extends Handle {
+  describe() {
+    return this.json((c, model) => c.stapes_describe(model));
+  }
+
+  transcribe(samples, options = {}) {
+    return this.json((c, model, copy) =>
+      c.stapes_transcribe(model, ...samplesIn(copy, samples), optionsIn(copy, options)),
+    );
+  }
+
+  // { frames, width, values }, where `values` holds one frame after another.
+  embed(samples) {
+    let frames, width;
+    const pointer = this.call((c, model, copy) => {
+      const sizes = copy(new Uint32Array(2));
+      const values = c.stapes_embed(model, ...samplesIn(copy, samples), sizes, sizes + 4);
+      [frames, width] = new Uint32Array(c.memory.buffer, sizes, 2);
+      return values;
+    });
+    const values = new Float32Array(this.library.c.memory.buffer, pointer, frames * width).slice();
+    return { frames, width, values };
+  }
+
+  stream(options = {}) {
+    const handle = this.call((c, model, copy) => c.stapes_stream(model, optionsIn(copy, options)));
+    return new Stream(this.library, handle);
+  }
+}
+
+class Stream extends Handle {
+  feed(samples) {
+    return this.json((c, stream, copy) => c.stapes_feed(stream, ...samplesIn(copy, samples)));
+  }
+
+  finish() {
+    return this.json((c, stream) => c.stapes_finish(stream));
+  }
+}

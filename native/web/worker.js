@@ -1,0 +1,27 @@
+// Runs the model for the page. It answers each [action, ...arguments] with { result } or { error }.
+
+import { load } from "./stapes.js";
+
+let model, stream;
+
+const actions = {
+  async load(bytes) {
+    model = await load(bytes);
+    return model.describe();
+  },
+  transcribe: (samples, options) => model.transcribe(samples, options),
+  start(options) {
+    stream?.free();
+    stream = model.stream(options);
+  },
+  feed: (samples) => stream.feed(samples),
+  finish: () => stream.finish(),
+};
+
+onmessage = async ({ data: [action, ...given] }) => {
+  try {
+    postMessage({ result: await actions[action](...given) });
+  } catch (error) {
+    postMessage({ error: error.message });
+  }
+};
