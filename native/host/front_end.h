@@ -14,10 +14,11 @@ class FrontEnd {
       : stage_(session.stage("mel", 2)), taps_((window + kHop - 1) / kHop) {}
 
   // (power, features) of frames that start `lead` samples early. Zeros stand for what is not there.
-  Arrays operator()(Audio audio, int frames, size_t lead = 0) {
+  Arrays operator()(Audio audio, int frames, size_t lead = 0, float gain = 1) {
     const Array hops = Array::zeros(frames + taps_ - 1, kHop);
     const Audio used = audio.part(0, size_t(hops.rows) * kHop - lead);
-    std::copy(used.begin(), used.end(), hops.floats(0) + lead);
+    std::transform(used.begin(), used.end(), hops.floats(0) + lead,
+                   [=](float x) { return x * gain; });
     return stage_({hops});
   }
 

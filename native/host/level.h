@@ -53,20 +53,19 @@ double loudness(Audio audio) {
   return audio.size < kBlock ? 0 : std::sqrt(percentile(block_power(audio, kBlock), 0.99));
 }
 
-// With its loud blocks at an RMS of 0.1, or the log's floor would swallow quiet speech.
-Samples levelled(Audio audio) {
+// What puts its loud blocks at an RMS of 0.1, or the log's floor would swallow quiet speech.
+float levelling_gain(Audio audio) {
   const double loud = loudness(audio);
-  const float gain = loud > 1e-6 ? float(0.1 / loud) : 1;
-  Samples samples(audio.begin(), audio.end());
-  for (float& x : samples) x *= gain;
-  return samples;
+  return loud > 1e-6 ? float(0.1 / loud) : 1;
 }
 
 // Without an offset, and levelled only if far quieter than recordings usually are.
 Samples audible(Samples samples) {
   const float mean = float(mean_of(samples));
   for (float& x : samples) x -= mean;
-  return loudness(samples) < 0.01 ? levelled(samples) : samples;
+  const float gain = loudness(samples) < 0.01 ? levelling_gain(samples) : 1;
+  for (float& x : samples) x *= gain;
+  return samples;
 }
 
 // Whether the band of speech varies too little to hold any, as in silence, hum and hiss.

@@ -109,12 +109,14 @@ class Workspace {
  public:
   char* reserve(int64_t bytes) {
     if (bytes > size_) {
-      block_ = nullptr, size_ = -1;  // before the next is taken, so that the two never add up
+      release();  // before the next is taken, so that the two never add up
       block_ = allocate(bytes), size_ = bytes;
       stapes::prefer_huge_pages(block_.get(), size_t(bytes));
     }
     return block_.get();
   }
+
+  void release() { block_ = nullptr, size_ = -1; }
 
  private:
   Block block_;

@@ -1,7 +1,7 @@
 // What the C interface asks of each family of models, and the options that it passes on.
 #pragma once
 
-#include "../stapes.h"
+#include "../include/stapes.h"
 #include "beam.h"
 #include "results.h"
 

@@ -57,7 +57,7 @@ class Whisper : public WindowedTranscriber {
     append(samples, window.samples);
     const Arrays memories = listen_({encode(guarded ? audible(samples) : samples)});
 
-    Decoder decoder(step_, memories);
+    Decoder decoder(session.model, step_, memories);
     const Array opening = options.languages.size() > 1 && !language_tokens_.empty()
                               ? decoder.extend({start_})
                               : Array();

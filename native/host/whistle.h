@@ -32,7 +32,7 @@ class Whistle : public WindowedTranscriber {
   Reading read(const Window& window, const Options& options) override {
     const Arrays memories = hear(window.samples);
     if (memories.empty()) return {};
-    Decoder decoder(step_, memories);
+    Decoder decoder(session.model, step_, memories);
     const bool detects = options.languages.size() > 1;
     const int language =
         detects ? detect(options.languages, decoder.extend({start_})) : options.languages[0];
@@ -71,11 +71,14 @@ class Whistle : public WindowedTranscriber {
     if (is_steady(mel[0])) return {};
     mel[0] = {};
     const Array encoded = encode(mel[1]);
-    return listen_({encoded, tables_[1].slice(0, encoded.rows)});
+    const Arrays memories = listen_({encoded, tables_[1].slice(0, encoded.rows)});
+    session.workspace
+        .release();  // the decoder needs little of it, and its caches can have the rest
+    return memories;
   }
 
   Arrays spectrum(Audio audio) {
-    const Arrays mel = mel_(levelled(audio), int(audio.size / kHop), mel_window_ / 2);
+    const Arrays mel = mel_(audio, int(audio.size / kHop), mel_window_ / 2, levelling_gain(audio));
     const float* power = mel[0].floats(0);
     if (!std::all_of(power, power + mel[0].bytes() / 4,
                      [](float x) { return x > -0x1p-24f && x < INFINITY; }))

@@ -14,7 +14,7 @@ using Edges = std::vector<double>;  // when each token starts, and the last ends
 // The frame at which the row of each token from `first` on starts.
 std::vector<int> align(Session& session, Stage& stage, const Arrays& memories, const Tokens& tokens,
                        int first, int frames, bool relative) {
-  const Array scores = Decoder(stage, memories).extend(tokens).slice(first);
+  const Array scores = Decoder(session.model, stage, memories).extend(tokens).slice(first);
   require(scores.is_plain(STAPES_F32) && scores.rows == count_of(tokens) - first,
           "it cannot time its tokens");
   std::vector<int> starts(scores.rows);

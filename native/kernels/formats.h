@@ -25,7 +25,7 @@ struct Floats {
 
 // One block of one vector of outputs, in registers: weight = scale * (code - kZero) + offset.
 struct Unpacked {
-  I32 codes[kSteps];  // a lane holds the codes of 4 adjacent inputs
+  I32 codes[kSteps * sizeof(Code)];  // a lane holds the codes of 4 adjacent inputs
   F32 scales[2];  // the second is for the last 16 inputs, where kScales is 2
   F32 offset;
 };

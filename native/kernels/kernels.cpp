@@ -1,7 +1,7 @@
 // Compiled once per instruction set, with STAPES_BACKEND as the name of the result.
 #include "attention.h"
 #include "causal.h"
-#include "features.h"
+#include "front_end.h"
 #include "history.h"
 #include "image.h"
 #include "lanes.h"

@@ -44,8 +44,10 @@ struct Operand<Format, true> {
     prefetch_bytes(panel, b * kBytes + kPrefetchBytes, kBytes);
     Unpacked w[kIntVectors];
     STAPES_UNROLL
-    for (int v = 0; v < kIntVectors; ++v)
+    for (int v = 0; v < kIntVectors; ++v) {
       Format::unpack(panel[b / kBlocks], int(b % kBlocks), v * kLanes, w[v]);
+      arrange(w[v].codes, w[v].scales[0]);
+    }
 
     const Quantized* q = static_cast<const Quantized*>(scratch) + b * rows;
     float* row = out;
@@ -70,13 +72,14 @@ struct Operand<Format, true> {
     for (int k = 0; k < Format::kScales; ++k) {
       I32 dots[kSums];
       STAPES_UNROLL
-      for (int t = 0; t < kSums; ++t) dots[t] = splat_int(q[t / kIntVectors].starts[k]);
+      for (int t = 0; t < kSums; ++t)
+        dots[t] = splat_int(Format::kZero ? q[t / kIntVectors].starts[k] : 0);
       STAPES_UNROLL
       for (int s = k * kRun; s < (k + 1) * kRun; s += kAtOnce) {
         STAPES_UNROLL
         for (int t = 0; t < kSums; ++t) {
-          dots[t] =
-              dot<kAtOnce>(dots[t], w[t % kIntVectors].codes + s, q[t / kIntVectors].codes + 4 * s);
+          dots[t] = dot<kAtOnce>(dots[t], w[t % kIntVectors].codes + s * sizeof(Code),
+                                 q[t / kIntVectors].codes + 4 * s);
         }
       }
       STAPES_UNROLL
@@ -112,7 +115,7 @@ struct Operand<Format, false> {
   void prepare(int, int) const {}
 
   void multiply(const typename Format::Group* panel, float* out, size_t out_stride) const {
-    multiply_from<6>(0, panel, out, out_stride);
+    multiply_from<kFloatRows>(0, panel, out, out_stride);
   }
 
   template <int Rows>

@@ -58,7 +58,8 @@ void find_remainders(const float* x, int rows, int width, const Quantized* round
       if (!(rounded->scale > thresholds[r])) continue;
       const float* exact = x + size_t(r) * width + b * kBlock;
       for (int i = 0; i < kBlock; i += kLanes)
-        store(lost[count] + i, load(exact + i) - load(rounded->codes + i) * splat(rounded->scale));
+        store(lost[count] + i,
+              load(exact + i) - load_codes(rounded->codes, i) * splat(rounded->scale));
       list[count].block = b;
       list[count].row = r;
       if (++count == kLanes) round_batch();

@@ -12,9 +12,10 @@ inline void probe_dot(const Call& call) {
   const View<float> out = call.buffers[0];
   const char* bytes = static_cast<const char*>(call.buffers[1].data);
   parallel(call, out.rows, [&](int task, int) {
-    I32 w[kIntVectors][kSteps], sums[kRows * kIntVectors];
-    for (int i = 0; i < kIntVectors * kSteps; ++i)
-      w[i / kSteps][i % kSteps] = load_bits(bytes + i * sizeof(I32));
+    constexpr int kVectors = kSteps * sizeof(Code);
+    I32 w[kIntVectors][kVectors], sums[kRows * kIntVectors];
+    for (int i = 0; i < kIntVectors * kVectors; ++i)
+      w[i / kVectors][i % kVectors] = load_bits(bytes + i * sizeof(I32));
     for (I32& sum : sums) sum = splat_int(0);
     const int repeats = call.ints[0];
     for (int repeat = 0; repeat < repeats; ++repeat) {

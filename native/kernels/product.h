@@ -18,7 +18,7 @@ struct Product {
   void run() const {
     int left = 0;
     for (; left + kFloatVectors * kLanes <= columns; left += kFloatVectors * kLanes)
-      strip<6, kFloatVectors>({left, kLanes});
+      strip<kFloatRows, kFloatVectors>({left, kLanes});
     if constexpr (kFloatVectors > 2) {
       for (; left + 2 * kLanes <= columns; left += 2 * kLanes) strip<8, 2>({left, kLanes});
     }
@@ -34,7 +34,7 @@ struct Product {
       F32 sums[Rows * Vectors], line[Vectors];
       STAPES_UNROLL
       for (int r = 0; r < Rows; ++r) {
-        factors[r] = a + smaller(top + r, rows - 1) * a_stride;
+        factors[r] = pinned(a + smaller(top + r, rows - 1) * a_stride);
         targets[r] = c + smaller(top + r, rows - 1) * c_stride;
       }
       STAPES_UNROLL

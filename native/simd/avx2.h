@@ -7,8 +7,6 @@ namespace {
 
 constexpr int kLanes = 8, kIntVectors = 1, kFloatVectors = 2, kByteOffset = 128;
 
-using Code = int8_t;
-
 struct F32 {
   __m256 v;
 };
@@ -89,7 +87,7 @@ STAPES_INLINE void store_block(int8_t* p, const I32* a) {
 }
 
 constexpr bool kNarrowSums = true;
-constexpr int kDotRows = 1;
+constexpr int kDotRows = 1, kFloatRows = 6;
 
 template <int Steps>
 STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {

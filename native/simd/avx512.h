@@ -5,9 +5,7 @@
 
 namespace {
 
-constexpr int kLanes = 16, kIntVectors = 2, kFloatVectors = 4, kByteOffset = 128;
-
-using Code = int8_t;
+constexpr int kLanes = 16, kIntVectors = 2, kFloatVectors = 4, kFloatRows = 6, kByteOffset = 128;
 
 struct F32 {
   __m512 v;

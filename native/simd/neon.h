@@ -7,9 +7,7 @@ namespace {
 
 constexpr int kLanes = 4, kIntVectors = 2, kFloatVectors = 4, kByteOffset = 0;
 constexpr bool kNarrowSums = false;
-constexpr int kDotRows = 1;
-
-using Code = int8_t;
+constexpr int kDotRows = 1, kFloatRows = 6;
 
 struct F32 {
   float32x4_t v;

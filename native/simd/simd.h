@@ -2,10 +2,9 @@
 //
 //   F32, I32        kLanes floats or 32-bit integers, with the helpers that portable.h spells out
 //   kIntVectors     vectors of outputs in an int8 panel; 8 registers hold a block of each
-//   kFloatVectors   vectors of outputs in a float tile of 6 rows
+//   kFloatVectors   vectors of outputs in a float tile of kFloatRows rows
 //   dot<Steps>      in each lane, start + the products of 4 * Steps weight bytes with as many
 //                   activations, which all lanes share
-//   Code            an activation that is rounded to 8 bits, as `dot` reads it
 //   kDotRows        rows whose `dot`s go step by step in turn, to hide the instruction's latency
 //   kByteOffset     the offset that full 8-bit weights carry: 128 where `dot` wants them unsigned
 //   kNarrowSums     whether `dot` adds in 16 bits, which limits its operands (see x86.h)
@@ -40,4 +39,22 @@
 #include "simd128.h"
 #else
 #include "portable.h"
+#endif
+
+#if !defined(STAPES_SIMD128)
+namespace {
+
+// An activation that is rounded to 8 bits, as `dot` reads it. A step of weights takes as many
+// vectors as this has bytes, once `arrange` has readied its block.
+using Code = int8_t;
+STAPES_INLINE F32 load_codes(const Code* block, int first) { return load(block + first); }
+STAPES_INLINE void arrange(I32*, F32&) {}
+
+// A value that must be computed before the loop that uses it, as native compilers do unasked.
+template <class T>
+STAPES_INLINE T pinned(T a) {
+  return a;
+}
+
+}  // namespace
 #endif

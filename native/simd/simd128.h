@@ -1,17 +1,17 @@
 // WebAssembly's SIMD128: 4 lanes, and no fused or 8-bit multiply.
 //
 // Its results are those of portable.h, bit for bit. `dot` multiplies 16-bit words, so activations
-// are stored as words, and each four of them in the order 0, 2, 1, 3: a lane's even bytes of
-// weights meet the first two, and its odd bytes the others.
+// are stored as words. Broadcasting them would cost more than the products, so here a vector holds
+// one output's weights, and the sums are transposed instead.
 #pragma once
 
 #include <wasm_simd128.h>
 
 namespace {
 
-constexpr int kLanes = 4, kIntVectors = 2, kFloatVectors = 2, kByteOffset = 0;
+constexpr int kLanes = 4, kIntVectors = 4, kFloatVectors = 4, kByteOffset = 0;
 constexpr bool kNarrowSums = false;
-constexpr int kDotRows = 1;
+constexpr int kDotRows = 1, kFloatRows = 2;
 
 using Code = int16_t;
 
@@ -85,9 +85,11 @@ STAPES_INLINE F32 load(const int8_t* p) {
   const v128_t words = wasm_i16x8_extend_low_i8x16(wasm_v128_load32_zero(p));
   return to_float({wasm_i32x4_extend_low_i16x8(words)});
 }
-STAPES_INLINE F32 load(const Code* p) {
-  const v128_t codes = wasm_i32x4_load16x4(p);
-  return to_float({wasm_i32x4_shuffle(codes, codes, 0, 2, 1, 3)});
+
+// Of every 16 codes of a block, the even ones come first.
+STAPES_INLINE F32 load_codes(const Code* block, int first) {
+  const Code* even = block + first / 16 * 16 + first % 16 / 2;
+  return to_float({wasm_i32x4_make(even[0], even[8], even[1], even[9])});
 }
 
 STAPES_INLINE void store_block(int8_t* p, const I32* a) {
@@ -97,23 +99,52 @@ STAPES_INLINE void store_block(int8_t* p, const I32* a) {
   }
 }
 STAPES_INLINE void store_block(Code* p, const I32* a) {
-  const auto ordered = [](I32 x) { return wasm_i32x4_shuffle(x.v, x.v, 0, 2, 1, 3); };
-  for (int i = 0; i < 4; ++i)
-    wasm_v128_store(p + 8 * i, wasm_i16x8_narrow_i32x4(ordered(a[2 * i]), ordered(a[2 * i + 1])));
+  for (int i = 0; i < 4; ++i) {
+    const auto half = [&](int v) {
+      const F32 x = as_float(a[i / 2 * 4 + v]), y = as_float(a[i / 2 * 4 + v + 1]);
+      return i % 2 ? odds(x, y).v : evens(x, y).v;
+    };
+    wasm_v128_store(p + 8 * i, wasm_i16x8_narrow_i32x4(half(0), half(2)));
+  }
 }
 
-// Each weight is taken as the high byte of a word, which needs one instruction, so the sum is 256
-// times too large.
+STAPES_INLINE I32 lows(I32 a, I32 b) { return {wasm_i32x4_shuffle(a.v, b.v, 0, 4, 1, 5)}; }
+STAPES_INLINE I32 highs(I32 a, I32 b) { return {wasm_i32x4_shuffle(a.v, b.v, 2, 6, 3, 7)}; }
+
+// A trip through memory, or Wasmtime computes the value anew in every loop that uses it.
+template <class T>
+STAPES_INLINE T pinned(T a) {
+  volatile T stored = a;
+  return stored;
+}
+
+// Every 4 steps become two vectors for each output: its even bytes and its odd bytes, as the high
+// bytes of words.
+STAPES_INLINE void arrange(I32* w, F32& scale) {
+  scale.v = pinned(scale.v);
+  STAPES_UNROLL
+  for (int s = 4; s >= 0; s -= 4) {
+    const I32 a = lows(w[s], w[s + 2]), b = lows(w[s + 1], w[s + 3]);
+    const I32 c = highs(w[s], w[s + 2]), d = highs(w[s + 1], w[s + 3]);
+    const I32 outputs[] = {lows(a, b), highs(a, b), lows(c, d), highs(c, d)};
+    STAPES_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      w[2 * (s + i)].v = pinned(wasm_i16x8_shl(outputs[i].v, 8));
+      w[2 * (s + i) + 1].v = pinned((outputs[i] & splat_int(int32_t(0xFF00FF00))).v);
+    }
+  }
+}
+
 template <int Steps>
 STAPES_INLINE I32 dot(I32 start, const I32* w, const Code* x) {
-  I32 sum = splat_int(0);
+  I32 sums[4] = {};
   STAPES_UNROLL
-  for (int s = 0; s < Steps; ++s) {
-    const v128_t even = wasm_i16x8_shl(w[s].v, 8), odd = (w[s] & splat_int(int32_t(0xFF00FF00))).v;
-    sum = sum + I32{wasm_i32x4_dot_i16x8(even, wasm_v128_load32_splat(x + 4 * s))} +
-          I32{wasm_i32x4_dot_i16x8(odd, wasm_v128_load32_splat(x + 4 * s + 2))};
+  for (int i = 0; i < 2 * Steps; ++i) {
+    const v128_t codes = wasm_v128_load(x + i / 8 * 16 + i % 2 * 8);
+    sums[i / 2 % 4] = sums[i / 2 % 4] + I32{wasm_i32x4_dot_i16x8(w[i].v, codes)};
   }
-  return start + (sum >> 8);
+  const auto fold = [](I32 a, I32 b) { return lows(a, b) + highs(a, b); };
+  return start + (fold(fold(sums[0], sums[2]), fold(sums[1], sums[3])) >> 8);
 }
 
 }  // namespace

@@ -2,7 +2,8 @@
 
     pip install . atheris    (not editable, or atheris sees no coverage)
     CXX=clang++ CXXFLAGS="-fsanitize=address -DSTAPES_QUICK_BUILD" \\
-      cmake -S native -B build/fuzz -DSTAPES_ISAS=avx2 && cmake --build build/fuzz
+      cmake -S native -B build/fuzz -DSTAPES_ISAS=avx2 -DSTAPES_TESTS=ON
+    cmake --build build/fuzz
     LD_PRELOAD="$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \\
       ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=tests \\
       python tests/fuzz/fuzz_model_files.py whistle|needle|nemotron|whisper -max_total_time=600

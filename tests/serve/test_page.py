@@ -1,16 +1,13 @@
 """The page, in headless Chromium with a fake microphone."""
 
 import json
-import os
-import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from support import needs
+from support.browser import chromium
 from support.server import ENDING, SPEECH, serving
-from support.sound import wav
 from support.text import words
 
 pytestmark = pytest.mark.hub
@@ -18,17 +15,8 @@ pytestmark = pytest.mark.hub
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    needs.programs("chromium")
-    voice = tmp_path_factory.mktemp("page") / "voice.wav"
-    voice.write_bytes(wav(np.pad(SPEECH, (16000, 16000 * 60))))
-    flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
-    flags += [f"--use-file-for-fake-audio-capture={voice}", "--disable-quic"]
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # who cannot have the sandbox
-    with needs.module("playwright.sync_api").sync_playwright() as playwright:
-        path = shutil.which("chromium")
-        yield playwright.chromium.launch(
-            executable_path=path, args=flags, chromium_sandbox=not is_root
-        )
+    with chromium(SPEECH, tmp_path_factory.mktemp("page")) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")

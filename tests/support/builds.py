@@ -1,4 +1,4 @@
-"""Other builds of the native library, for replay.py. It needs only the standard library.
+"""Other builds of the native library, for the tests to drive. It needs only the standard library.
 
 python tests/support/builds.py address thread arm64    (builds them ahead of the tests)
 """
@@ -11,8 +11,13 @@ ROOT = Path(__file__).parents[2]
 
 
 def checking(flags, isas=""):
-    quick = "-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1 -DSTAPES_QUICK_BUILD"
-    return [f"-DCMAKE_CXX_FLAGS={flags}", quick, f"-DSTAPES_ISAS={isas}"]
+    quick = "-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1 -DSTAPES_QUICK_BUILD -DSTAPES_SEPARATE_BUFFERS"
+    return [
+        f"-DCMAKE_CXX_FLAGS={flags}",
+        f"-DCMAKE_C_FLAGS={flags}",
+        quick,
+        f"-DSTAPES_ISAS={isas}",
+    ]
 
 
 # Name: (programs needed, what to run it under, CMake's options).
@@ -24,7 +29,11 @@ BUILDS = {
     "arm64": (
         ["aarch64-linux-gnu-g++", "qemu-aarch64"],
         ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
-        ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"],
+        [
+            "-DCMAKE_SYSTEM_NAME=Linux",
+            "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
+            "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc",
+        ],
     ),
 }
 

@@ -23,18 +23,25 @@ from support import builds, needs
 UNSUPPORTED_ISA = 77
 
 
-@cache
-def build(name):
-    """Build the replay program, and return the command that runs it."""
+def once(name, make):
+    """Make a build, unless it is there, and return its folder."""
     if not needs.TEST_ALL:
         pytest.skip("rebuilds the native library, so it runs only with STAPES_TEST_ALL=1")
-    programs, runner, _ = builds.BUILDS[name]
-    needs.programs("cmake", *programs)
     folder = needs.ROOT / "build" / name
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "building.lock"):  # test processes may run side by side
-        builds.make(name)
-    return [*runner, folder / "replay"]
+        make()
+    return folder
+
+
+@cache
+def build(name, program="replay"):
+    """The command that runs one program of a build."""
+    programs, runner, _ = builds.BUILDS[name]
+    return [
+        *runner,
+        once(name, lambda: (needs.programs("cmake", *programs), builds.make(name))) / program,
+    ]
 
 
 def can_run(command, isa):

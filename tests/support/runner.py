@@ -1,6 +1,7 @@
 """Drives a build of stapes-run, and compares what it prints with Python's results."""
 
 import json
+import os
 import struct
 import subprocess
 from dataclasses import dataclass
@@ -8,6 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+# Zig's builds for these, and Whisper under emulation, take longer than all the other tests.
+ON_REQUEST = [
+    f"linux-{cpu}"
+    for cpu in ("x86_64", "arm64", "armv7", "riscv64")
+    if os.environ.get("STAPES_TEST_TARGETS") == "1"
+]
 
 FLAGS = {
     "word_timestamps": lambda _: ["--word-timestamps"],

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from operator import is_
 from typing import Any, Generic
@@ -21,6 +21,8 @@ from stapes.engine.program import Program, Rows, Tensor
 from stapes.engine.sequences import Job, Request, T
 from stapes.engine.storage import NUMPY_TYPES, Array
 
+RECENT_CELLS = Rows("recent cells")
+
 _FIRST_CELLS = 128
 
 
@@ -29,6 +31,7 @@ class Step:
 
     `record(searches)` takes (tokens, positions, paths, *caches, ends, *contexts), and gives a row
     of logits, or of whatever else it computes, for each token. A cache has the rows "cells".
+    A step that has caches with RECENT_CELLS takes a second array of paths, for those.
     """
 
     def __init__(self, executor: Executor, record: Callable[[int], Program]) -> None:
@@ -36,7 +39,22 @@ class Step:
         self.stage: Callable[[int], Stage] = cache(lambda n: executor.compile(recorded(n)))
 
     def caches(self) -> list[Tensor]:
-        return [x for x in self._record(1).inputs if x.rows == Rows("cells")]
+        return [x for x in self._record(1).inputs if x.rows in (Rows("cells"), RECENT_CELLS)]
+
+    def recent(self) -> list[int]:
+        """The places, among the arguments, of the caches with RECENT_CELLS."""
+        return [i for i, x in enumerate(self._record(1).inputs) if x.rows == RECENT_CELLS]
+
+    @cached_property
+    def kinds_of_path(self) -> int:
+        return 1 + bool(self.recent())
+
+    def reach(self) -> int:
+        """How many positions back those are read."""
+        readers = (op for op in self._record(1).instructions if op.op == "convolve_history")
+        return max(
+            (op.ints[0] * (x.count({}) - 1) for op in readers if (x := op.operands[1])), default=0
+        )
 
 
 @dataclass
@@ -95,7 +113,7 @@ class Passes:
             positions = np.concatenate([request.positions for request in requests])
             pairs = zip(requests, slots, strict=True)
             paths = np.concatenate([x.paths * self._slots + slot for x, slot in pairs])
-        outputs = self._bound(tokens, positions[:, None], paths)
+        outputs = self._bound(tokens, positions[:, None], *[paths] * self._step.kinds_of_path)
         return [[x[start:end] for x in outputs] for start, end in pairwise([0, *ends])]
 
     def _prepare(self, requests: Sequence[Request]) -> None:

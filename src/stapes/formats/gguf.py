@@ -91,7 +91,12 @@ class _Cursor:
 
 class GgufFile(OpenFile):
     def _read_header(self) -> None:
-        if self._file.read(4) != b"GGUF":
+        if (signature := self._file.read(4)) == b"\x89sta":
+            raise ModelError(
+                f"{self.path} is an export, which is for the C library. "
+                "Give the model that it was made from."
+            )
+        if signature != b"GGUF":
             raise ModelError(
                 f"{self.path} is not a GGUF file. Give a .gguf, .cact or .nemo file, "
                 "a Whisper folder with safetensors, or a name from `stapes models`."

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from stapes.engine.ops import Causal, Filters, History, Ngrams, Ops, Past, Ring
+from stapes.engine.passes import RECENT_CELLS
 from stapes.engine.program import Tensor
 from stapes.engine.storage import DType
 
@@ -39,20 +40,28 @@ class Tokens(ABC):
 
 
 class Tree(Tokens):
-    """Short sequences that fork, as `Passes` gives them. They attend to all of their past."""
+    """Short sequences that fork, as `Passes` gives them. They attend to all of their past.
+
+    Convolutions reach only a few tokens back. Their caches have paths of their own, as the next
+    argument, so that a host short of memory can use their cells again sooner.
+    """
+
+    def __init__(self, ops: Ops, path_length: int) -> None:
+        super().__init__(ops, path_length)
+        self._recent = ops.input("rows", path_length, DType.I32)
 
     def hash(self, hashes: Ngrams) -> Tensor:
-        return self._ops.hash_ngrams(self.ids, self._past(self.ids), hashes)
+        return self._ops.hash_ngrams(
+            self.ids, Past(self._cache(self.ids), self._paths, self.positions), hashes
+        )
 
     def convolve(self, x: Tensor, taps: Tensor, spacing: int = 1) -> Tensor:
-        return self._ops.convolve_history(x, taps, self._past(x), spacing)
+        past = Past(self._ops.input(RECENT_CELLS.name, x.width), self._recent, self.positions)
+        return self._ops.convolve_history(x, taps, past, spacing)
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, heads: int, span: int) -> Tensor:
         history = History(self._cache(k), self._cache(v), self._paths, self.positions)
         return self._ops.attend_history(q, k, v, history, heads)
-
-    def _past(self, like: Tensor) -> Past:
-        return Past(self._cache(like), self._paths, self.positions)
 
 
 class Line(Tokens):

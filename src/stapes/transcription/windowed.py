@@ -108,6 +108,7 @@ class WindowedTranscriber(Transcriber):
         rules = self.search.rules
         numbers |= {"end": [rules.end], "pieces": [rules.pieces], "window": [self.window_samples]}
         numbers |= {"suppressed": rules.suppressed, "suppressed_first": rules.suppressed_first}
+        numbers |= {"recent_caches": self.step.recent(), "reach": [self.step.reach()]}
         return Blueprint(stages | {"step": self.step.stage(1)}, numbers)
 
     def _passages(

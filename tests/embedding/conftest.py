@@ -1,0 +1,80 @@
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+
+import stapes
+from support import builds, digits, needs, replay
+from support.runner import ON_REQUEST, Runner
+
+CROSS = needs.ROOT / "native" / "cross"
+EMULATED = {
+    "linux-arm64": ("qemu-aarch64", "aarch64-linux-gnu"),
+    "linux-armv7": ("qemu-arm", "arm-linux-gnueabihf"),
+    "linux-riscv64": ("qemu-riscv64", "riscv64-linux-gnu"),
+}
+
+
+@cache
+def cross_built(target):
+    def make():
+        needs.module("ziglang")
+        subprocess.run(
+            [sys.executable, CROSS / "build.py", target, "-o", needs.ROOT / "build"], check=True
+        )
+
+    return replay.once(target, make)
+
+
+def command(target):
+    if target in builds.BUILDS:
+        return replay.build(target, "stapes-run")
+    programs = cross_built(target) / "bin"
+    if target == "wasi":
+        return [sys.executable, CROSS / "run_wasi.py", programs / "stapes-run.wasm"]
+    if target not in EMULATED:
+        return [programs / "stapes-run"]
+    emulator, system = EMULATED[target]
+    needs.programs(emulator)
+    return [emulator, "-L", f"/usr/{system}", programs / "stapes-run"]
+
+
+@pytest.fixture(scope="session")
+def place(tmp_path_factory):
+    """Where the runners run."""
+    return tmp_path_factory.mktemp("exports")
+
+
+@pytest.fixture(scope="session")
+def export(place):
+    """Exports a model by its short name, and returns (the export's name, the model's)."""
+    known = {"whistle": digits.WHISTLE, "nemotron": digits.NEMOTRON}
+
+    @cache
+    def export(name, quant=None):
+        source = known.get(name, name)
+        try:
+            return stapes.export(
+                source, place / f"{export.cache_info().misses}.stapes", quant
+            ).name, source
+        except stapes.HubError as error:
+            needs.missing(str(error))
+
+    return export
+
+
+@pytest.fixture(scope="session")
+def runner(place):
+    """This machine's, under the address sanitizer."""
+    return Runner(command("address"), place)
+
+
+@pytest.fixture(scope="session", params=["wasi", "arm64", *ON_REQUEST])
+def target(request, place):
+    return request.param, Runner(command(request.param), place)
+
+
+@pytest.fixture(scope="session")
+def web():
+    return cross_built("wasi") / "web"
