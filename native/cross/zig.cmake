@@ -18,7 +18,7 @@ set(CMAKE_SHARED_LINKER_FLAGS_INIT -s)
 set(STAPES_NEON_FLAGS -mcpu=baseline+v8_2a+dotprod)  # Zig has no -march
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Windows")
-  set(CMAKE_RC_COMPILER ${ZIG} rc)
+  set(CMAKE_RC_COMPILER ${ZIG})  # CMake wants one, though there are no resources
 elseif(CMAKE_SYSTEM_NAME STREQUAL "Darwin")
   set(CMAKE_INSTALL_NAME_TOOL unused)
 elseif(ZIG_TARGET MATCHES "wasi")

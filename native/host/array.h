@@ -58,7 +58,7 @@ using Block = std::shared_ptr<char>;
 // Unwritten, and starting on a cache line.
 Block allocate(uint64_t bytes) {
   if (bytes > SIZE_MAX / 2) throw std::bad_alloc();
-  constexpr std::align_val_t kLine{64};
+  static constexpr std::align_val_t kLine{64};
   return {static_cast<char*>(::operator new(std::max<size_t>(size_t(bytes), 1), kLine)),
           [](char* block) { ::operator delete(block, kLine); }};
 }
@@ -78,6 +78,7 @@ struct Shape {
 
 // Copies share their elements.
 struct Array : Shape {
+  // Never for a stage's input that stays so, or an export could read what others have freed.
   static Array unwritten(int64_t rows, int64_t width, int type = STAPES_F32) {
     require(rows >= 0 && width > 0 && 4 * rows * width <= kMostBytes,
             "it needs too large an array");

@@ -49,7 +49,7 @@ class Cells {
     for (Array* cache : caches_) {
       require((bytes += int64_t{4} * count * cache->width) <= kMostBytes,
               "its decoder's caches need over 1 GiB");
-      const Array larger = Array::unwritten(count, cache->width, cache->type);
+      const Array larger = Array::zeros(count, cache->width, cache->type);
       larger.assign(0, *cache), *cache = larger;
     }
     count_ = count;

@@ -59,5 +59,6 @@ endif()
 if(STAPES_FUZZ)
   add_executable(fuzz tests/fuzz.cpp)
   target_link_libraries(fuzz PRIVATE engine Threads::Threads -fsanitize=fuzzer)
+  target_compile_options(fuzz PRIVATE -fsanitize=fuzzer)  # not the kernels, which it slows tenfold
   target_compile_definitions(fuzz PRIVATE STAPES_SEPARATE_BUFFERS)
 endif()

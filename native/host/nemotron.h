@@ -70,7 +70,7 @@ class Nemotron : public Transcriber {
         const int width = model.encoder.program.input(count_of(inputs_)).width;
         require((bytes += int64_t{4} * length * width) <= kMostBytes,
                 "its encoder's rings need over 1 GiB");
-        inputs_.push_back(Array::unwritten(length, width));
+        inputs_.push_back(Array::zeros(length, width));
       }
     }
 

@@ -167,7 +167,8 @@ constexpr OpRule kOpRules[] = {
      }},
     {"monarch", 1, [](Operands& o) {
        const int64_t a = o.width(4), b = o.width(5), n = a * b, rank = o.rows(6);
-       same_shape(o), o.that(o.width(1) <= n && rank > 0), o.floats(2, 1, o.width(1));
+       same_shape(o), o.that(o.width(1) <= n && n <= 1 << 14 && rank > 0);
+       o.floats(2, 1, o.width(1));
        o.floats(3, 5, n), o.floats(4, 3 * a, a), o.floats(5, 3 * b, b);
        o.floats(6, rank, o.width(1)), o.floats(7, rank, n), o.indices(8, 2, n), o.that(o.constants[8]);
        if (!o.fit()) return;

@@ -34,7 +34,7 @@ std::unique_ptr<Transcriber> open_transcriber(Session& session) {
 class CleanAudio {
  public:
   CleanAudio(const float* samples, size_t count) : audio_(samples, count) {
-    constexpr float kLoudest = 1e5f;
+    static constexpr float kLoudest = 1e5f;
     if (!samples && count) throw Error("The samples are NULL.");
     if (count > 24ull * 3600 * kSampleRate)
       throw Error("A call takes up to 24 hours of audio. Stream the rest.");

@@ -84,7 +84,12 @@ class Characters {
         is_cased_(model, "cased"),
         lower_(model.texts("lower_case")),
         title_(model.texts("title_case")),
-        compositions_(model.texts("compositions")) {}
+        compositions_(model.texts("compositions")) {
+    for (const Texts* table : {&lower_, &title_, &compositions_}) {
+      for (const std::string_view entry : *table)
+        require(entry.size() <= 16, "its tables of Unicode are too long");
+    }
+  }
 
   Text lower(const Text& text) const { return recase(text, false); }
   Text title(const Text& text) const { return recase(text, true); }

@@ -58,6 +58,8 @@ class WindowedTranscriber : public Transcriber {
   // One reading of a stream, and whether it is a sound way to go on from what is written.
   std::pair<std::vector<Passage>, bool> reread(const Window& window, const Options& options) {
     if (options.written.empty()) return {passages(window, options), true};
+    if (count_of(options.written) + kLongestPrompt > step_.program.input(2).width)
+      return {{}, false};
     Reading reading = read(window, options);
     const Passage passage = to_passage(window, reading, options);
     return {{passage},
@@ -112,6 +114,7 @@ class WindowedTranscriber : public Transcriber {
 
  private:
   static constexpr double kMostUnwrittenSeconds = 1.5;
+  static constexpr int kLongestPrompt = 4;
 
   // Text that is broken off, or seems to skip speech, is tried again in two halves.
   std::vector<Passage> passages(const Window& window, Options options, int doubts = 0) {

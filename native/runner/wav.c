@@ -64,15 +64,19 @@ static const char* read_format(FILE* file, uint32_t* size, Format* format) {
   if (!(format->tag == PCM ? format->bytes - 1 < 4
                            : format->tag == FLOATS && (format->bytes == 4 || format->bytes == 8)))
     return "Its samples are neither PCM nor floats. " CONVERT;
+  if (format->channels && little(fields + 12, 2) != format->channels * format->bytes)
+    return "Its samples do not fill their frames. " CONVERT;
   if (little(fields + 4, 4) != 16000) return "It is not at 16 kHz. " CONVERT;
   return format->channels - 1 < MOST_CHANNELS ? NULL : "It has no channels, or over 64. " CONVERT;
 }
 
-static int is_name(const uint8_t* bytes) {
+/* Whether these 8 bytes start a chunk or a tag. */
+static int is_header(const uint8_t* bytes) {
+  if (!memcmp(bytes, "TAG", 3) || !memcmp(bytes, "ID3", 3)) return 1;
   for (int i = 0; i < 4; ++i) {
     if (bytes[i] < ' ' || bytes[i] > '~') return 0;
   }
-  return 1;
+  return bytes[7] < 4;
 }
 
 /* A recorder that is stopped or writes to a pipe leaves a size of 0, of about 2^31, or too small.
@@ -97,11 +101,9 @@ static const char* read_samples(FILE* file, uint32_t size, Format format, Record
     if (frames) mix(block, frames, format, matches, recording->samples + recording->count);
     recording->count += frames, left -= got, held = 0;
     if (!left) {
-      const size_t padding = size % frame + size % 2;
-      held = fread(block, 1, padding + 8, file);
-      const uint8_t* next = block + padding;
-      if (held == padding + 8 &&
-          !((is_name(next) && next[7] < 4) || !memcmp(next, "TAG", 3) || !memcmp(next, "ID3", 3)))
+      const size_t rest = size % frame, padded = rest + size % 2; /* which some writers forget */
+      held = fread(block, 1, padded + 8, file);
+      if (held == padded + 8 && !is_header(block + padded) && !is_header(block + rest))
         left = UINT64_MAX;
     }
     if (got < wanted || !left) {

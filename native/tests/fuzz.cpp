@@ -88,7 +88,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   if (!stapes_last_error(model)) {
     std::vector<float> chirp(2600);
     for (size_t i = 0; i < chirp.size(); ++i) chirp[i] = std::sin(1e-4f * i * i) * i / 4000;
-    stapes_options options{sizeof options, nullptr, "ab,\xC3\x89 c", 1, 0, 0, 0, STAPES_VAD_OFF, 0};
+    stapes_options options{sizeof options, nullptr, "ab,\xC3\x89 c", 1, 0, 0, bytes[0] / 128 * 2,
+                           STAPES_VAD_OFF, 0};
     size_t frames, width;
     stapes_transcribe(model, chirp.data(), chirp.size(), &options);
     stapes_embed(model, chirp.data(), 700, &frames, &width);

@@ -35,7 +35,7 @@ function element(tag, properties, ...children) {
 
 // A paragraph for each segment, with its time.
 function show({ segments }) {
-  const clock = (seconds) => `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed(1).padStart(4, "0")}`;
+  const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
   const line = ({ start, text }) => element("p", {}, element("time", {}, clock(start)), element("span", {}, text));
   $("transcript").replaceChildren(...segments.map(line));
 }

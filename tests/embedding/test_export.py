@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import stapes
+from stapes.engine.ops import Ops
 from stapes.engine.program import Tensor
 from stapes.exporting.writer import VERSION
+from stapes.models.store import fetch
 from support import digits, exports, needs
 from support.command import finish, start
 from support.kernels import relative_error
@@ -137,6 +139,26 @@ def test_an_op_whose_buffers_do_not_fit_it_is_refused(runner, contents, name, ch
     assert f"an op, {name}," in refusal(
         runner, exports.to_bytes(with_op(contents, "step", name, change))
     )
+
+
+@toolchain
+def test_a_table_of_cases_cannot_multiply_a_text(runner, contents):
+    hostile = replace(contents, texts={**contents.texts, "lower_case": [b"a" * 9999]})
+    assert "Unicode" in refusal(runner, exports.to_bytes(hostile))
+
+
+@toolchain
+def test_a_stage_cannot_read_what_was_in_memory_before(runner):
+    """The address sanitizer fills new memory with a pattern."""
+    contents = exports.small(fetch(digits.NEMOTRON))
+    encoder, ops = contents.programs["encoder"], Ops("encoder")
+    ring = [ops.input_like(x) for x in encoder.inputs][2]
+    spy = {"encoder": ops.finish(ops.transpose(ring, 1), ops.transpose(ring, 1))}
+    (runner.folder / "spy").write_bytes(
+        exports.to_bytes(replace(contents, programs=contents.programs | spy))
+    )
+    (seen,) = runner.results("spy", [SPEECH[:8000]], "--embed")
+    assert np.unique(seen).tolist() == [0]
 
 
 @toolchain

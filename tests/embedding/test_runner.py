@@ -55,6 +55,7 @@ def test_every_way_to_save_a_sound_gives_one_result(runner, export):
         (encoded(SAMPLES, "wav", "pcm_mulaw"), "neither PCM nor floats"),
         (CLEAN[:30], "header is damaged"),
         (CLEAN[:22] + bytes(2) + CLEAN[24:], "no channels"),
+        (CLEAN[:32] + b"\4\0\x18\0" + CLEAN[36:], "do not fill their frames"),
         (CLEAN[:36], "ends before its samples"),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
@@ -65,6 +66,13 @@ def test_a_bad_clip_is_named_and_does_not_stop_the_others(runner, export, data, 
     assert (status, bad, good["duration"]) == (1, None, 3)
     assert errors.startswith("stapes-run: bad?[2J.wav: ")
     assert message in errors
+
+
+@pytest.mark.parametrize("padding", [b"", b"\0"])
+def test_a_chunk_after_an_odd_size_is_no_sound(runner, export, padding):
+    data = CLEAN[:32] + b"\3\0\x18\0data" + struct.pack("<I", 3) + bytes(3) + padding
+    _, (result,), _ = runner(export("nemotron")[0], "-", given=data + b"LIST\4\0\0\0INFO")
+    assert result["duration"] == 1 / 16000
 
 
 def test_a_clip_that_is_cut_short_gives_what_it_holds(runner, export):

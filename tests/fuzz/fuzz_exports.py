@@ -14,13 +14,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from stapes.engine.native import supported_isas
 from stapes.engine.program import Program
 from support import exports
 from support.builds import ROOT
 
 FOLDER = ROOT / "build" / "fuzz-exports"
-SANITIZERS = "-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all"
-FLAGS = f"-O1 -g1 -DSTAPES_QUICK_BUILD {SANITIZERS}"
+FLAGS = "-O2 -g1 -DSTAPES_QUICK_BUILD -fsanitize=address,undefined -fno-sanitize-recover=all"
 
 
 def directory(contents):
@@ -51,7 +51,11 @@ def single_ops(contents):
 
 
 def main(kind, *options):
-    settings = [f"-DCMAKE_CXX_FLAGS={FLAGS}", "-DCMAKE_BUILD_TYPE=None", "-DSTAPES_ISAS=portable"]
+    settings = [
+        f"-DCMAKE_CXX_FLAGS={FLAGS}",
+        "-DCMAKE_BUILD_TYPE=None",
+        f"-DSTAPES_ISAS={supported_isas()[0]}",
+    ]
     compilers = os.environ | {"CC": "clang", "CXX": "clang++"}
     subprocess.run(
         ["cmake", "-S", ROOT / "native", "-B", FOLDER, "-DSTAPES_FUZZ=ON", *settings],

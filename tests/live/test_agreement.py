@@ -9,10 +9,14 @@ from hypothesis import strategies as st
 
 import stapes
 from stapes.audio.pcm import PcmReader
-from stapes.audio.source import read_all
+from stapes.audio.source import Tape, read_all
 from stapes.audio.turns import TurnRules
+from stapes.audio.voice import all_frames
+from stapes.audio.windows import Window
 from stapes.transcription.dictation import Dictation, Settings, Started, Stopped
-from support import digits, needs
+from stapes.transcription.stopwatch import Stopwatch
+from stapes.transcription.transcriber import Options
+from support import digits, needs, stand_in
 from support.kernels import each
 from support.server import ENDING, ONSET, SPEECH, pcm
 from support.text import word_error_rate, words
@@ -155,3 +159,9 @@ def test_pcm_in_any_pieces(rate, channels, size):
 )
 def test_pcm_encodings(encoding, data, value):
     assert PcmReader(16000, encoding)(data * 3).tolist() == [value] * 3
+
+
+def test_more_written_tokens_than_the_decoder_holds_are_not_gone_on_from(model):
+    (frames,) = all_frames(Tape(iter([stand_in.noise(0.9)])))
+    options = Options(["en"], written=(stapes.Token(97, "a"),) * stand_in.POSITIONS)
+    assert model._transcriber.reread(Window(frames), options, Stopwatch()) == ([], False)

@@ -44,7 +44,8 @@ class WhisperTranscriber(WindowedTranscriber):
         tokens, end = model.tokens, model.tokens.end
         rules = Rules(tokens.count, end, end + 1, tokens.suppressed, tokens.suppressed_first)
         self.search = BeamSearch(self.executor, rules)
-        self._align = Aligner(self.executor, model.align, model.text.positions, relative=True)
+        self.longest = model.text.positions
+        self._align = Aligner(self.executor, model.align, self.longest, relative=True)
 
     def spellings(self) -> Sequence[bytes]:
         return [self._model.tokens.spelling(token) for token in range(self._model.tokens.count)]

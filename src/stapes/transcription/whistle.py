@@ -33,7 +33,7 @@ class WhistleTranscriber(WindowedTranscriber):
 
     def __init__(self, model: Whistle) -> None:
         self.model, self.executor, self.step = model, model.executor, model.step
-        self.languages = list(model.language_tokens)
+        self.languages, self.longest = list(model.language_tokens), model.longest
         rules = Rules(model.tokens.count, model.tokens.end, model.text_pieces)
         self.search = BeamSearch(self.executor, rules)
         self._align = Aligner(self.executor, model.align, model.longest, relative=False)

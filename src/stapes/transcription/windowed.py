@@ -35,6 +35,7 @@ _MOST_DOUBTS = 2  # halvings of a window whose text merely seems incomplete
 _LEAST_GAIN = 10  # characters; less is only another spelling
 _LEAST_BYTES_PER_SECOND, _USUAL_BYTES_PER_SECOND = 6, 13  # of speech without pauses, in any script
 _MOST_UNWRITTEN_SECONDS = 1.5
+_LONGEST_PROMPT = 4  # tokens
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Reading:
 
 class WindowedTranscriber(Transcriber):
     window_samples: int
+    longest: int  # the tokens that the decoder holds
     step: Step
     search: BeamSearch
 
@@ -87,6 +89,8 @@ class WindowedTranscriber(Transcriber):
         def job() -> Job[tuple[list[Passage], bool]]:
             if not options.written:
                 return (yield from self._transcribe(window, options, watch)), True
+            if len(options.written) + _LONGEST_PROMPT > self.longest:  # it was read in halves
+                return [], False
             reading = yield from self.read(window, options, watch)
             passage = _to_passage(window, reading, options)
             is_sound = reading.complete and len(passage.tokens) >= len(options.written)
