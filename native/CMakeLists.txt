@@ -59,7 +59,7 @@ endfunction()
 if(TARGET_WASI)
   add_backend(simd128 -msimd128)
 else()
-  # GCC's loop vectoriser doubles its size and makes it slower; its loops are already vectors.
+  # GCC's loop vectoriser adds a quarter to its size, and no speed.
   add_backend(portable $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-vectorize>)
 endif()
 if(TARGET_X86)
