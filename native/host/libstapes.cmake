@@ -8,8 +8,10 @@ endif()
 
 add_library(host OBJECT host/stapes.cpp)
 target_compile_definitions(host PRIVATE STAPES_EXPORTING)
-if(NOT MSVC AND NOT STAPES_TESTS)
-  target_compile_options(host PRIVATE $<$<CONFIG:Release>:-Os>)
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES STAPES_QUICK_BUILD)
+  target_compile_options(host PRIVATE -Og)
+elseif(NOT MSVC)
+  target_compile_options(host PRIVATE $<$<CONFIG:Release>:-Os>)  # the kernels take the time
 endif()
 
 function(add_stapes target)

@@ -93,19 +93,6 @@ def test_whisper_tiny_on_a_sample(runner, export):
     assert len(result["words"]) == len(needs.SAMPLE_WORDS.split())
 
 
-@pytest.mark.hub
-def test_whisper_tiny_in_a_script_without_spaces(runner, export):
-    """Told that French is Chinese, it writes Chinese."""
-    record = next(
-        x for x in needs.manifest("speech", "fleurs", "manifest.jsonl") if x["language"] == "fr"
-    )
-    clip = read_all(record["audio"])[:60000]
-    (result,) = check(
-        runner, export, "whisper-tiny", [clip], language="ZH-cn", word_timestamps=True
-    )
-    assert len(result["words"]) > len(result["text"].split())
-
-
 @pytest.mark.parametrize("name", ["whistle", "nemotron", "whisper"])
 def test_embeddings(runner, export, folder, name):
     file, source = export(folder if name == "whisper" else name)
@@ -116,20 +103,21 @@ def test_embeddings(runner, export, folder, name):
         )
 
 
-def on_another_target(target, export, name, clips, keywords):
+def on_another_target(target, export, name, clips, **options):
     """Python runs the same arithmetic, if this CPU can. NEON's fused products round differently."""
     (_, runner), (file, source) = target, export(name)
-    options = {"keywords": keywords, "word_timestamps": True}
+    options["word_timestamps"] = True
     about, *got = runner.results(file, clips, "--describe", **options)
     isa = about["isa"] if about["isa"] in supported_isas() else "portable"
     wanted = expected(Model(fetch(source), CpuExecutor(None, isa)), clips, **options)
     assert all(result["words"] for result in got)
     assert_same(got, wanted, odds=0.05 if about["isa"] == "neon" != isa else 2e-6)
+    return got
 
 
 @pytest.mark.parametrize("name", ["whistle", "nemotron"])
 def test_the_trained_fixtures_on_other_targets(target, export, name):
-    on_another_target(target, export, name, strings(3), DIGIT_KEYWORDS)
+    on_another_target(target, export, name, strings(3), keywords=DIGIT_KEYWORDS)
 
 
 @pytest.mark.hub
@@ -137,4 +125,14 @@ def test_the_trained_fixtures_on_other_targets(target, export, name):
 @pytest.mark.parametrize("target", ["wasi", *ON_REQUEST], indirect=True)
 def test_whisper_tiny_on_other_targets(target, export):
     speech = read_all(needs.shared("speech", "long", "audio", "jfk.wav"))
-    on_another_target(target, export, "whisper-tiny", [speech], "Americans,country")
+    on_another_target(target, export, "whisper-tiny", [speech], keywords="Americans,country")
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("target", ["wasi"], indirect=True)
+def test_whisper_tiny_in_a_script_without_spaces(target, export):
+    """Told that French is Chinese, it writes Chinese."""
+    records = needs.manifest("speech", "fleurs", "manifest.jsonl")
+    clip = read_all(next(x["audio"] for x in records if x["language"] == "fr"))[:60000]
+    (result,) = on_another_target(target, export, "whisper-tiny", [clip], language="ZH-cn")
+    assert len(result["words"]) > len(result["text"].split())

@@ -11,8 +11,15 @@ from support import digits, needs, peer
 from support.text import edits, word_error_rate, words
 
 
-@pytest.mark.parametrize("lookahead", [None, 13, 6, 1, 0])
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize(
+    ("preset", "lookahead"),
+    [
+        (preset, lookahead)
+        for preset in PRESETS
+        for lookahead in (None, 13, 6, 1, 0)
+        if preset in ("Q8_0", "Q4_K_M") or lookahead in (None, 13) or needs.TEST_SLOW
+    ],
+)
 def test_held_out_digits_are_right_and_as_in_transcribe_cpp(preset, lookahead):
     model, clips = stapes.load(digits.NEMOTRON, preset), digits.held_out()
     if lookahead is None:

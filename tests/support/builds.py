@@ -37,11 +37,20 @@ BUILDS = {
     ),
 }
 
+TARGETS = {
+    "thread": ["replay", "interface"],
+    "emulated_vnni": ["replay"],
+    "arm64": ["replay", "stapes-run"],
+}
+
 
 def make(name):
     folder, options = ROOT / "build" / name, ["-DSTAPES_TESTS=ON", *BUILDS[name][2]]
     subprocess.run(["cmake", "-S", ROOT / "native", "-B", folder, *options], check=True)
-    subprocess.run(["cmake", "--build", folder, "--parallel", "2"], check=True)
+    targets = TARGETS.get(name, ["all"])
+    subprocess.run(
+        ["cmake", "--build", folder, "--parallel", "2", "--target", *targets], check=True
+    )
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ SAMPLE_WORDS = (
     "it passes every sound that you hear from the air to the nerves"
 )
 TEST_ALL = os.environ.get("STAPES_TEST_ALL") == "1"
+TEST_SLOW = os.environ.get("STAPES_TEST_SLOW") == "1"  # cases that CI has no time for
 
 
 def missing(reason):

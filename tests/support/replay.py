@@ -35,13 +35,17 @@ def once(name, make):
 
 
 @cache
+def built(name):
+    def make():
+        needs.programs("cmake", *builds.BUILDS[name][0])
+        builds.make(name)
+
+    return once(name, make)
+
+
 def build(name, program="replay"):
     """The command that runs one program of a build."""
-    programs, runner, _ = builds.BUILDS[name]
-    return [
-        *runner,
-        once(name, lambda: (needs.programs("cmake", *programs), builds.make(name))) / program,
-    ]
+    return [*builds.BUILDS[name][1], built(name) / program]
 
 
 def can_run(command, isa):

@@ -1,7 +1,6 @@
 """Drives a build of stapes-run, and compares what it prints with Python's results."""
 
 import json
-import os
 import struct
 import subprocess
 from dataclasses import dataclass
@@ -10,12 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support import needs
+
 # Zig's builds for these, and Whisper under emulation, take longer than all the other tests.
-ON_REQUEST = [
-    f"linux-{cpu}"
-    for cpu in ("x86_64", "arm64", "armv7", "riscv64")
-    if os.environ.get("STAPES_TEST_TARGETS") == "1"
-]
+ON_REQUEST = ["linux-x86_64", "linux-arm64", "linux-armv7", "linux-riscv64"] * needs.TEST_SLOW
 
 FLAGS = {
     "word_timestamps": lambda _: ["--word-timestamps"],

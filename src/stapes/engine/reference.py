@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Sequence
 from functools import partial
 from time import perf_counter
@@ -11,7 +12,7 @@ from stapes.engine.executor import Executor, Stage
 from stapes.engine.program import Matrix, Program, Tensor
 from stapes.engine.storage import Array, Stored
 
-_OPS = vars(specification) | vars(search_specification)
+_OPS = ChainMap(vars(specification), vars(search_specification))
 
 
 class ReferenceExecutor(Executor):
