@@ -89,25 +89,16 @@ class Stored:
     @classmethod
     def stack(cls, matrices: Sequence[Stored]) -> Stored:
         """Their rows in turn. They stay as they are if all are stored alike, or else are floats."""
-        first, parts = matrices[0], [x._parts() for x in matrices]
-        if (
-            len(
-                {
-                    (x.dtype, levels.tobytes())
-                    for x, (levels, *_) in zip(matrices, parts, strict=True)
-                }
-            )
-            > 1
-        ):
+        levels, codes, lengths = zip(*(x._parts() for x in matrices), strict=True)
+        if len({x.dtype for x in matrices}) > 1 or len({x.tobytes() for x in levels}) > 1:
             return cls.of(np.vstack([x.floats() for x in matrices]))
-        data = [parts[0][0], *(own[i].ravel() for i in (1, 2) for own in parts)]
-        shape = sum(x.shape[0] for x in matrices), first.shape[1]
-        return cls(first.dtype, shape, np.concatenate(data))
+        shape = sum(x.shape[0] for x in matrices), matrices[0].shape[1]
+        return cls(matrices[0].dtype, shape, np.concatenate([levels[0], *codes, *lengths], None))
 
     def rows(self, first: int, count: int) -> Stored:
-        levels, *parts = self._parts()
-        data = [levels, *(part[first : first + count].ravel() for part in parts)]
-        return Stored(self.dtype, (count, self.shape[1]), np.concatenate(data))
+        (levels, codes, lengths), own = self._parts(), slice(first, first + count)
+        data = np.concatenate([levels, codes[own], lengths[own]], None)
+        return Stored(self.dtype, (count, self.shape[1]), data)
 
     def floats(self) -> Floats:
         if self.dtype in NUMPY_TYPES:
