@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from stapes.engine.storage import Array, Floats, Ints
+from stapes.errors import EngineError
 
 
 class Request(NamedTuple):
@@ -24,6 +25,22 @@ class Request(NamedTuple):
 
 T = TypeVar("T")
 Job = Generator[Request, Sequence[Array], T]  # each request is answered with the step's outputs
+
+
+def finished(result: T) -> Job[T]:
+    """A job that needs no pass."""
+    yield from ()
+    return result
+
+
+def result_of(job: Job[T]) -> T:
+    """Of a job that needs no pass."""
+    try:
+        next(job)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    raise EngineError("A search asked for a pass, and has no decoder to compute it.")
 
 
 class Sequences:

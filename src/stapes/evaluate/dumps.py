@@ -20,8 +20,9 @@ from stapes.engine.storage import Array, Floats
 from stapes.engine.tracing import TracingExecutor
 from stapes.errors import AudioError, OptionError, first_line
 from stapes.evaluate.validate import Comparison
-from stapes.models.nemotron import Nemotron, distance_vectors
-from stapes.models.nemotron_settings import WINDOW
+from stapes.models.fastconformer.context import distance_vectors
+from stapes.models.fastconformer.network import FastConformer
+from stapes.models.fastconformer.settings import WINDOW
 from stapes.models.subsampler import FACTOR
 from stapes.transcription.encoding import EncoderState, SharedEncoder
 from stapes.transcription.families import open_transcriber
@@ -72,7 +73,7 @@ def _read_dumps(folder: Path) -> dict[str, Array]:
     return dumps
 
 
-def _encode(model: Nemotron, samples: Floats, lookahead: int) -> Floats:
+def _encode(model: FastConformer, samples: Floats, lookahead: int) -> Floats:
     """Run the encoder and the joint's first step, for the trace. Returns the mel."""
     mel = model.log_mel(np.pad(model.emphasize(samples), (WINDOW // 2, 0)), len(samples) // HOP)
     mel = np.pad(mel, [(0, 1), (0, 0)])
@@ -84,7 +85,9 @@ def _encode(model: Nemotron, samples: Floats, lookahead: int) -> Floats:
     return mel
 
 
-def _offline(model: Nemotron, mel: Floats, trace: dict[str, Array]) -> Iterator[tuple[str, Array]]:
+def _offline(
+    model: FastConformer, mel: Floats, trace: dict[str, Array]
+) -> Iterator[tuple[str, Array]]:
     size, frames = model.settings, len(trace["enc.final"])
     yield "enc.mel.in", mel.T
     yield "enc.pos_emb", distance_vectors(range(frames - 1, -frames, -1), size.width)
@@ -98,7 +101,7 @@ def _offline(model: Nemotron, mel: Floats, trace: dict[str, Array]) -> Iterator[
 
 
 def _streamed(
-    model: Nemotron, mel: Floats, trace: dict[str, Array], chunk: int, layers: list[int]
+    model: FastConformer, mel: Floats, trace: dict[str, Array], chunk: int, layers: list[int]
 ) -> Iterator[tuple[str, Array]]:
     past, taps, encoded = model.settings.past_frames, model.settings.taps, trace["enc.final"]
 

@@ -99,7 +99,7 @@ def open_source(source: Path) -> Checkpoint:
 
 def convert(source: str | Path, preset: Preset, path: Path) -> None:
     from stapes.formats.gguf_writer import write_gguf
-    from stapes.models.nemotron_settings import NemotronSettings
+    from stapes.models.fastconformer.settings import Settings
 
     if is_cact(source := _local(source, preset)):
         raise OptionError(f"{source} is a .cact file, which runs as it is and cannot be converted.")
@@ -107,7 +107,7 @@ def convert(source: str | Path, preset: Preset, path: Path) -> None:
         raise OptionError(f"Writing {path} would destroy the source. Choose another name.")
     with open_source(source) as checkpoint:
         if checkpoint.setting("general.architecture", str) == "parakeet":
-            NemotronSettings.read(checkpoint)  # refuse a variant before the work, not after it
+            Settings.read(checkpoint)  # refuse a variant before the work, not after it
         write_gguf(checkpoint, preset, path)
 
 

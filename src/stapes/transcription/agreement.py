@@ -105,7 +105,8 @@ class AgreementListener:
         """The words after the committed ones, whose times it also renews."""
         options, window = self._options, Window(self._buffer, among_others=False)
         if self._written:
-            options = replace(options, languages=[self._language], written=tuple(self._written))
+            options = self._model.settle_language(options, self._language)
+            options = replace(options, written=tuple(self._written))
         with self._watch.timing("decode"):
             passages, is_sound = self._model.reread(window, options, self._watch)
         tokens, count = [x for passage in passages for x in passage.tokens], len(self._written)
@@ -115,7 +116,7 @@ class AgreementListener:
         self._written = tokens[:count]
         self._language = next((x.language for x in passages if x.text), self._language)
         if window.speech_seconds() > _SECONDS_TO_SETTLE_LANGUAGE and tokens:
-            self._options = replace(self._options, languages=[self._language])
+            self._options = self._model.settle_language(self._options, self._language)
         openings = {id(x.tokens[0]) for x in passages if x.text and not self._is_unspaced}
         spaced = [
             replace(x, text=f" {x.text.lstrip()}") if id(x) in openings else x

@@ -13,8 +13,8 @@ from stapes.engine.executor import bind
 from stapes.engine.memory import aligned_floats
 from stapes.engine.scheduler import Scheduler
 from stapes.engine.storage import Array, Floats
-from stapes.models.nemotron import Nemotron
-from stapes.models.nemotron_settings import WINDOW
+from stapes.models.fastconformer.network import FastConformer
+from stapes.models.fastconformer.settings import WINDOW
 from stapes.models.subsampler import FACTOR
 from stapes.transcription.stopwatch import Stopwatch
 
@@ -40,7 +40,7 @@ Outputs = tuple[Floats, Floats]  # the encoder's, and the joint's view of it
 class SharedEncoder:
     """A stream has its slot from its first pass until it ends or is dropped."""
 
-    def __init__(self, model: Nemotron) -> None:
+    def __init__(self, model: FastConformer) -> None:
         self.model, size = model, model.settings
         self.ring_lengths = [size.past_frames, size.past_frames, size.taps - 1] * size.layers
         self._rings: list[Array] = []

@@ -15,7 +15,7 @@ from stapes.engine.scheduler import Scheduler
 from stapes.engine.storage import Floats
 from stapes.errors import OptionError
 from stapes.models.blocks import Weights
-from stapes.models.nemotron import Nemotron
+from stapes.models.fastconformer.network import FastConformer
 from stapes.models.pieces import Speller
 from stapes.search.transducer import TransducerSearch, TransducerSteps
 from stapes.transcription.encoding import PASS_FRAMES, SAMPLES_PER_FRAME, Encoding, SharedEncoder
@@ -30,7 +30,7 @@ class NemotronTranscriber(Transcriber):
     name = "Nemotron"
 
     def __init__(self, weights: Weights) -> None:
-        self.model, self.executor = Nemotron(weights), weights.executor
+        self.model, self.executor = FastConformer(weights), weights.executor
         self.languages = self.model.settings.languages
         self.lookaheads = self.model.settings.lookaheads
         self._steps = TransducerSteps(weights.executor, self.model.head)
@@ -98,7 +98,7 @@ class NemotronTranscriber(Transcriber):
 class _Listener:
     def __init__(
         self,
-        model: Nemotron,
+        model: FastConformer,
         encoding: Encoding,
         search: TransducerSearch,
         language: str,

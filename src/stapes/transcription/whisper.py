@@ -19,11 +19,12 @@ from stapes.models.blocks import Weights
 from stapes.models.whisper import SAMPLES_PER_FRAME, Whisper
 from stapes.search.beam import BeamSearch, Hypothesis, Rules
 from stapes.search.timing import Aligner
+from stapes.transcription.autoregressive import AutoregressiveTranscriber
 from stapes.transcription.results import Token
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.transcriber import Blueprint, Options
 from stapes.transcription.whisper_decoding import Decoding
-from stapes.transcription.windowed import Reading, WindowedTranscriber
+from stapes.transcription.windowed import Reading
 from stapes.transcription.word_times import steady_lag
 
 _SHORTEST = SAMPLE_RATE // 10  # no word fits in less
@@ -34,7 +35,7 @@ _BEAMS_FOR_KEYWORDS = 5  # one beam could not take back a boost
 _UNSURE_PROBABILITY, _BEAMS_FOR_DOUBT = 0.4, 5
 
 
-class WhisperTranscriber(WindowedTranscriber):
+class WhisperTranscriber(AutoregressiveTranscriber):
     name = "Whisper"
 
     def __init__(self, weights: Weights) -> None:

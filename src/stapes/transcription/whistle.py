@@ -20,15 +20,16 @@ from stapes.models.whistle import SAMPLES_PER_FRAME, WINDOW_SAMPLES, Whistle
 from stapes.search import loops
 from stapes.search.beam import BeamSearch, Rules, Tokens
 from stapes.search.timing import Aligner
+from stapes.transcription.autoregressive import AutoregressiveTranscriber
 from stapes.transcription.results import Token
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.transcriber import Blueprint, Options
-from stapes.transcription.windowed import Reading, WindowedTranscriber
+from stapes.transcription.windowed import Reading
 
 DEFAULT_BEAMS = 5
 
 
-class WhistleTranscriber(WindowedTranscriber):
+class WhistleTranscriber(AutoregressiveTranscriber):
     name, window_samples = "Whistle", WINDOW_SAMPLES
 
     def __init__(self, model: Whistle) -> None:

@@ -3,39 +3,29 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import chain, groupby, pairwise
-from math import log
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from stapes.audio.source import Tape
 from stapes.audio.turns import TurnRules
 from stapes.audio.windows import Window, cut_windows
-from stapes.engine.executor import Stage
-from stapes.engine.passes import Passes, Step
-from stapes.engine.scheduler import Scheduler
-from stapes.engine.sequences import Job, Request
+from stapes.engine.sequences import Job, T, result_of
 from stapes.engine.storage import Array
-from stapes.search.beam import BeamSearch
 from stapes.transcription.results import Passage, Segment, Token
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
-from stapes.transcription.transcriber import Blueprint, Options, Transcriber
+from stapes.transcription.transcriber import Options, Transcriber
 from stapes.transcription.word_times import TimedWord, WordTimer
 from stapes.transcription.words import UNSPACED_LANGUAGES, sentences, spell
-
-# Windows that share a decoder's passes, and the rows past which more rows are no longer free.
-_MOST_WINDOWS, _FREE_ROWS = 4, 10
 
 _SHORTEST_TO_SPLIT = 4  # seconds
 _MOST_DOUBTS = 2  # halvings of a window whose text merely seems incomplete
 _LEAST_GAIN = 10  # characters; less is only another spelling
 _LEAST_BYTES_PER_SECOND, _USUAL_BYTES_PER_SECOND = 6, 13  # of speech without pauses, in any script
 _MOST_UNWRITTEN_SECONDS = 1.5
-_LONGEST_PROMPT = 4  # tokens
 
 
 @dataclass(frozen=True)
@@ -50,28 +40,37 @@ class Reading:
 
 
 class WindowedTranscriber(Transcriber):
+    """Cuts windows, retries the doubtful ones and times their words. It knows no decoder."""
+
     window_samples: int
-    longest: int  # the tokens that the decoder holds
-    step: Step
-    search: BeamSearch
 
     @abstractmethod
     def check(self, options: Options) -> None:
         """Refuse what the model does not offer."""
 
     @abstractmethod
-    def beams(self, options: Options) -> int: ...
-
-    @abstractmethod
     def read(self, window: Window, options: Options, watch: Stopwatch) -> Job[Reading]: ...
+
+    def run(self, job: Job[T]) -> T:
+        """A decoder whose jobs ask for passes computes them here."""
+        return result_of(job)
+
+    def settle_language(self, options: Options, language: str) -> Options:
+        """The options for what follows text in this language."""
+        return options
+
+    def can_continue(self, options: Options) -> bool:
+        """Whether the decoder has room to go on from `options.written`."""
+        return True
 
     def passages(
         self, tape: Tape, options: Options, watch: Stopwatch, live: bool
     ) -> Iterator[Passage]:
         self.refuse(att_context_right=options.lookahead is not None)
         self.check(options)
-        begun = False
-        for passage in watch.each("decode", self._passages(tape, options, watch, live)):
+        frames = self.frames(tape, options.vad is None or options.vad, watch)
+        windows, begun = cut_windows(frames, self.window_samples), False
+        for passage in watch.each("decode", self.transcribe_windows(windows, options, watch, live)):
             yield passage if begun else replace(passage, text=passage.text.lstrip())
             begun = begun or bool(passage.text)
 
@@ -88,8 +87,8 @@ class WindowedTranscriber(Transcriber):
 
         def job() -> Job[tuple[list[Passage], bool]]:
             if not options.written:
-                return (yield from self._transcribe(window, options, watch)), True
-            if len(options.written) + _LONGEST_PROMPT > self.longest:  # it was read in halves
+                return (yield from self.transcribe_window(window, options, watch)), True
+            if not self.can_continue(options):  # it was read in halves
                 return [], False
             reading = yield from self.read(window, options, watch)
             passage = _to_passage(window, reading, options)
@@ -97,41 +96,15 @@ class WindowedTranscriber(Transcriber):
             left = is_sound and window.speech_seconds(float(reading.edges()[-1]))
             return [passage], is_sound and left <= _MOST_UNWRITTEN_SECONDS
 
-        return self._scheduler.run(job())
+        return self.run(job())
 
-    @cached_property
-    def _scheduler(self) -> Scheduler[Request, Sequence[Array]]:
-        """Streams share the decoder's passes. The encoder has rows enough without."""
-        return Scheduler(Passes(self.step, _MOST_WINDOWS).compute, _MOST_WINDOWS)
-
-    def written(self, options: Options) -> list[tuple[int, float]]:
-        """For a search to go on from."""
-        return [(x.id, log(max(x.probability or 0, 1e-9))) for x in options.written]
-
-    def blueprint_with(self, stages: dict[str, Stage], **numbers: Sequence[int]) -> Blueprint:
-        rules = self.search.rules
-        numbers |= {"end": [rules.end], "pieces": [rules.pieces], "window": [self.window_samples]}
-        numbers |= {"suppressed": rules.suppressed, "suppressed_first": rules.suppressed_first}
-        numbers |= {"recent_caches": self.step.recent(), "reach": [self.step.reach()]}
-        return Blueprint(stages | {"step": self.step.stage(1)}, numbers)
-
-    def _passages(
-        self, tape: Tape, options: Options, watch: Stopwatch, live: bool
+    def transcribe_windows(
+        self, windows: Iterator[Window], options: Options, watch: Stopwatch, live: bool
     ) -> Iterator[Passage]:
-        frames = self.frames(tape, options.vad is None or options.vad, watch)
-        windows = cut_windows(frames, self.window_samples)
-        # Windows go alone until one has text. That settles the language, and shows text soonest.
         for window in windows:
-            passages = Passes(self.step).finish(self._transcribe(window, options, watch))
-            yield from passages
-            if language := next((passage.language for passage in passages if passage.text), ""):
-                options = replace(options, languages=[language])
-                break
-        slots = 1 if live else max(1, min(_MOST_WINDOWS, _FREE_ROWS // self.beams(options)))
-        jobs = (self._transcribe(window, options, watch) for window in windows)
-        yield from chain.from_iterable(Passes(self.step, slots).run(jobs))
+            yield from self.run(self.transcribe_window(window, options, watch))
 
-    def _transcribe(
+    def transcribe_window(
         self, window: Window, options: Options, watch: Stopwatch, doubts: int = 0
     ) -> Job[list[Passage]]:
         """Text that is broken off, or seems to skip speech, is tried again in two halves."""
@@ -141,12 +114,17 @@ class WindowedTranscriber(Transcriber):
         if window.seconds < _SHORTEST_TO_SPLIT or (reading.complete and not doubtful):
             return whole
         complete, parts = reading.complete, list[Passage]()
-        options = replace(options, languages=[reading.language]) if whole[0].text else options
+        options = self.settle_language(options, reading.language) if whole[0].text else options
         del reading  # and its memories
         for half in window.halves():
-            parts += yield from self._transcribe(half, options, watch, doubts + complete)
+            parts += yield from self.transcribe_window(half, options, watch, doubts + complete)
         gained = sum(len(part.text) for part in parts) > len(whole[0].text) + _LEAST_GAIN
         return parts if gained or not complete else whole
+
+
+def language_of(passages: Iterable[Passage]) -> str:
+    """That of the first text, if there is any."""
+    return next((passage.language for passage in passages if passage.text), "")
 
 
 def _skips_speech(window: Window, reading: Reading) -> bool:

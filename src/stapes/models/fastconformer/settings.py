@@ -39,7 +39,7 @@ _REQUIRED: dict[str, tuple[object, object]] = {
 
 
 @dataclass(frozen=True)
-class NemotronSettings:
+class Settings:
     bands: int
     pre_emphasis: float
     channels: int  # of the subsampler
@@ -59,7 +59,7 @@ class NemotronSettings:
     languages: list[str]
 
     @classmethod
-    def read(cls, checkpoint: Checkpoint) -> NemotronSettings:
+    def read(cls, checkpoint: Checkpoint) -> Settings:
         for key, (wanted, absent) in _REQUIRED.items():
             if (found := checkpoint.setting(key, type(wanted), absent)) != wanted:
                 raise ModelError(

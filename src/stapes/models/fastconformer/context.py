@@ -1,0 +1,87 @@
+"""The two parts of a block that look across frames: attention and the depthwise convolution."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from stapes.engine.ops import Distances, Filters, Ops, Ring
+from stapes.engine.program import Tensor
+from stapes.engine.storage import DType, Floats
+from stapes.models.blocks import Weights
+from stapes.models.fastconformer.blocks import Attend, Depthwise
+from stapes.models.fastconformer.settings import Settings
+
+
+class Context(ABC):
+    """Attention has Transformer-XL's relative positions, of which only `distances` occur."""
+
+    def __init__(self, weights: Weights, size: Settings, distances: range) -> None:
+        self._weights, self._size = weights, size
+        self._vectors = weights.executor.constant(distance_vectors(distances, size.width))
+
+    @abstractmethod
+    def attention(self, name: str) -> Attend: ...
+
+    @abstractmethod
+    def depthwise(self, name: str) -> Depthwise: ...
+
+    def _positions(self, name: str) -> tuple[Tensor, Tensor]:
+        """The projection of each distance, computed once, and the query's two biases."""
+        weights, width, heads = self._weights, self._size.width, self._size.heads
+        projection = weights.checkpoint.tensor(f"{name}.linear_pos.weight", width, width)
+        biases = [weights.floats(f"{name}.pos_bias_{x}", heads, width // heads) for x in "uv"]
+        table = weights.executor.product(self._vectors, projection)
+        return table, weights.executor.constant(np.reshape(biases, (2, width)))
+
+
+class ChunkedContext(Context):
+    """A frame sees its own chunk and a cached past (Noroozi et al., 2024), so it can stream.
+
+    It declares the stage's further inputs: the runs, then each block's three rings.
+    """
+
+    def __init__(self, weights: Weights, size: Settings, ops: Ops) -> None:
+        self._widest = max(size.lookaheads) + 1
+        super().__init__(weights, size, range(1 - self._widest, size.past_frames + self._widest))
+        self._runs = ops.input("runs", 4, DType.I32)
+
+    def attention(self, name: str) -> Attend:
+        distances = Distances(*self._positions(name), self._size.past_frames, self._widest)
+
+        def attend(ops: Ops, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            keys, values = self._ring(ops, "past"), self._ring(ops, "past")
+            return ops.attend_chunks(q, k, v, keys, values, distances, self._size.heads)
+
+        return attend
+
+    def depthwise(self, name: str) -> Depthwise:
+        weights, size = self._weights, self._size
+        filters = load_filters(
+            weights, f"{name}.depthwise", size.width, size.taps, bias=size.use_bias
+        )
+        norm = weights.norm(f"{name}.bn", size.width)
+
+        def convolve(ops: Ops, x: Tensor) -> Tensor:
+            h = ops.convolve_causal(x, filters, self._ring(ops, "taps"))
+            return ops.norm(h, norm, activation="silu")
+
+        return convolve
+
+    def _ring(self, ops: Ops, rows: str) -> Ring:
+        return Ring(ops.input(rows, self._size.width), self._runs)
+
+
+def distance_vectors(distances: range, width: int) -> Floats:
+    """Sines and cosines, interleaved, of each distance in frames."""
+    angles = np.outer(distances, 10000.0 ** (-np.arange(0, width, 2) / width))
+    return np.stack([np.sin(angles), np.cos(angles)], 2).reshape(-1, width).astype(np.float32)
+
+
+def load_filters(
+    weights: Weights, name: str, channels: int, *taps: int, bias: bool = True
+) -> Filters:
+    kernel = weights.floats(f"{name}.weight", channels, 1, *taps).reshape(channels, -1)
+    shift = weights.constant(f"{name}.bias", channels) if bias else None
+    return Filters(weights.executor.constant(kernel.T), shift)

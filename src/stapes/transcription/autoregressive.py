@@ -1,0 +1,77 @@
+"""Windows whose text an attention decoder writes, by beam search: Whisper's and Whistle's."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from math import log
+
+from stapes.audio.windows import Window
+from stapes.engine.executor import Stage
+from stapes.engine.passes import Passes, Step
+from stapes.engine.scheduler import Scheduler
+from stapes.engine.sequences import Job, Request, T
+from stapes.engine.storage import Array
+from stapes.search.beam import BeamSearch
+from stapes.transcription.results import Passage
+from stapes.transcription.stopwatch import Stopwatch
+from stapes.transcription.transcriber import Blueprint, Options
+from stapes.transcription.windowed import WindowedTranscriber, language_of
+
+# Windows that share a decoder's passes, and the rows past which more rows are no longer free.
+_MOST_WINDOWS, _FREE_ROWS = 4, 10
+
+_LONGEST_PROMPT = 4  # tokens
+
+
+class AutoregressiveTranscriber(WindowedTranscriber):
+    """The language is part of the decoder's prompt, so the first text settles it for the rest."""
+
+    longest: int  # the tokens that the decoder holds
+    step: Step
+    search: BeamSearch
+
+    @abstractmethod
+    def beams(self, options: Options) -> int: ...
+
+    def settle_language(self, options: Options, language: str) -> Options:
+        return replace(options, languages=[language])
+
+    def can_continue(self, options: Options) -> bool:
+        return len(options.written) + _LONGEST_PROMPT <= self.longest
+
+    def run(self, job: Job[T]) -> T:
+        return self._scheduler.run(job)
+
+    def transcribe_windows(
+        self, windows: Iterator[Window], options: Options, watch: Stopwatch, live: bool
+    ) -> Iterator[Passage]:
+        # Windows go alone until one has text. That settles the language, and shows text soonest.
+        for window in windows:
+            passages = Passes(self.step).finish(self.transcribe_window(window, options, watch))
+            yield from passages
+            if language := language_of(passages):
+                options = self.settle_language(options, language)
+                break
+        slots = 1 if live else max(1, min(_MOST_WINDOWS, _FREE_ROWS // self.beams(options)))
+        jobs = (self.transcribe_window(window, options, watch) for window in windows)
+        yield from chain.from_iterable(Passes(self.step, slots).run(jobs))
+
+    @cached_property
+    def _scheduler(self) -> Scheduler[Request, Sequence[Array]]:
+        """Streams share the decoder's passes. The encoder has rows enough without."""
+        return Scheduler(Passes(self.step, _MOST_WINDOWS).compute, _MOST_WINDOWS)
+
+    def written(self, options: Options) -> list[tuple[int, float]]:
+        """For a search to go on from."""
+        return [(x.id, log(max(x.probability or 0, 1e-9))) for x in options.written]
+
+    def blueprint_with(self, stages: dict[str, Stage], **numbers: Sequence[int]) -> Blueprint:
+        rules = self.search.rules
+        numbers |= {"end": [rules.end], "pieces": [rules.pieces], "window": [self.window_samples]}
+        numbers |= {"suppressed": rules.suppressed, "suppressed_first": rules.suppressed_first}
+        numbers |= {"recent_caches": self.step.recent(), "reach": [self.step.reach()]}
+        return Blueprint(stages | {"step": self.step.stage(1)}, numbers)
