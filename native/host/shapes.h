@@ -112,6 +112,7 @@ constexpr OpRule kOpRules[] = {
      }},
     {"convolve", 1, [](Operands& o) {
        same_shape(o), o.floats(2, std::max<int64_t>(o.rows(2), 1), o.width(1));
+       o.optional(3, 1, o.width(1));
      }},
     {"convolve_causal", 1, [](Operands& o) {
        same_shape(o), o.floats(2, std::max<int64_t>(o.rows(2), 2), o.width(1));

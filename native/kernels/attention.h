@@ -87,6 +87,29 @@ inline void memorize(const Call& call) {
                     [&](auto format) { memorize_in<decltype(format)>(call); });
 }
 
+// out = softmax(scale * scores) @ values, for one head's memory. `weights` reads `scores`, and
+// `mixed` is scratch for its rows, each padded to a multiple of 64.
+template <class Format>
+STAPES_INLINE void mix_values(const Operand<Format>& weights, float* scores, float scale,
+                              char* memory, const HeadLayout<Format>& layout, int value_size,
+                              float* mixed, float* out, size_t out_stride) {
+  float totals[kQueryRows];
+  for (int r = 0; r < weights.rows; ++r) {
+    totals[r] = exponentiate<Format::kInteger>(scores + r * weights.x_stride, weights.width, scale);
+    weights.prepare(r, 1);
+  }
+  const size_t mixed_stride = round_up(value_size, 64);
+  multiply(weights, memory + layout.values, 0, value_size, mixed, mixed_stride);
+
+  const float* mean = reinterpret_cast<const float*>(memory);
+  for (int r = 0; r < weights.rows; ++r) {
+    each_vector(value_size, [&](Span s) {
+      s.write(out + r * out_stride,
+              mul_add(s.read(mixed + r * mixed_stride), splat(1 / totals[r]), s.read(mean)));
+    });
+  }
+}
+
 constexpr int kMostMemories = 7;
 
 // Rows of q up to ends[0] attend to memories[0], those from there to ends[1] to the next, and so
@@ -136,21 +159,9 @@ void attend_in(const Call& call, const stapes_buffer* memories, const int32_t* e
     queries.prepare(0, rows);
     multiply(queries, own_memory + layout.keys, 0, keys, scores, score_stride);
 
-    float totals[kQueryRows];
     const Operand<Format> weights{scores, score_stride, rows, keys, scores + floats};
-    for (int r = 0; r < rows; ++r) {
-      totals[r] = exponentiate<Format::kInteger>(scores + r * score_stride, keys, call.real);
-      weights.prepare(r, 1);
-    }
-    multiply(weights, own_memory + layout.values, 0, value_size, mixed, mixed_stride);
-
-    const float* mean = reinterpret_cast<const float*>(own_memory);
-    for (int r = 0; r < rows; ++r) {
-      each_vector(value_size, [&](Span s) {
-        s.write(out[top + r] + head * value_size,
-                mul_add(s.read(mixed + r * mixed_stride), splat(1 / totals[r]), s.read(mean)));
-      });
-    }
+    mix_values(weights, scores, call.real, own_memory, layout, value_size, mixed,
+               out[top] + head * value_size, out.width);
   });
 }
 

@@ -11,6 +11,7 @@
 #include "monarch.h"
 #include "probe.h"
 #include "rank.h"
+#include "relative.h"
 #include "rows.h"
 #include "spectrum.h"
 #include "streams.h"
@@ -25,6 +26,7 @@ constexpr stapes::Op kOps[] = {
     {"attend_chunks", attend_chunks},
     {"attend_each", attend_each},
     {"attend_history", attend_history},
+    {"attend_relative", attend_relative},
     {"attention_map", attention_map},
     {"convolve", convolve},
     {"convolve_causal", convolve_causal},

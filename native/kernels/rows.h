@@ -74,17 +74,19 @@ inline void add_matching(const Call& call) {
   });
 }
 
-// (out, x, taps)
+// (out, x, taps, bias?), ints (activation).
 inline void convolve(const Call& call) {
-  const View<float> out = call.buffers[0], x = call.buffers[1], taps = call.buffers[2];
+  const View<float> out = call.buffers[0], x = call.buffers[1], taps = call.buffers[2],
+                    bias = call.buffers[3];
   parallel_rows(call, x.rows, x.width, [&](int r) {
     const int first = r - (taps.rows - 1) / 2, end = smaller(taps.rows, x.rows - first);
     each_vector(x.width, [&](Span s) {
-      F32 sum = splat(0);
+      F32 sum = bias.data ? s.read(bias.data) : splat(0);
       for (int tap = first < 0 ? -first : 0; tap < end; ++tap)
         sum = mul_add(s.read(x[first + tap]), s.read(taps[tap]), sum);
       s.write(out[r], sum);
     });
+    activate_row(call.ints[0], out[r], x.width);
   });
 }
 

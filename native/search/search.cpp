@@ -94,12 +94,13 @@ class TransducerStep {
                   *rows_of<TransducerOdds>(call.buffers[6])),
         ranked_(call.buffers + 2),
         keywords_(call.buffers[7], call.buffers[8], call.real),
+        durations_(rows_of<int32_t>(call.buffers[9])),
         blank_(call.ints[0]) {}
 
   void run() {
     TransducerPlace& place = state_.place;
     state_.token = -1, state_.verdict = kGoesOn;
-    for (int row = 0; row < std::max(ranked_.rows, 1); ++row, ++place.frame, place.symbols = 0) {
+    for (int row = 0; row < std::max(ranked_.rows, 1);) {
       if (!ranked_.rows || (state_.on_detour && place.frame - state_.token_frame > kPatience))
         return settle(keywords_.close(place.match).completed);
       if (ranked_.token(row, 0) < 0 || std::isnan(ranked_.odds(row, 0))) {
@@ -107,10 +108,14 @@ class TransducerStep {
         return;
       }
       if (ranked_.token(row, 0) != blank_) return choose(row);
+      const int skipped = std::max(duration(row), 1);
+      row += skipped, place.frame += skipped, place.symbols = 0;
     }
   }
 
  private:
+  int duration(int row) const { return durations_ ? durations_[row] : 0; }
+
   void choose(int row) {
     const Match match = state_.place.match;
     int chosen = 0;
@@ -128,35 +133,38 @@ class TransducerStep {
     if (chosen && !state_.on_detour) {
       state_.on_detour = true, state_.fork = state_.place;
       state_.fork_token = ranked_.token(row, 0), odds_.fork_token = ranked_.odds(row, 0);
+      state_.fork_duration = duration(row);
     }
-    emit(token, ranked_.odds(row, chosen));
+    emit(token, ranked_.odds(row, chosen), duration(row));
     if (leaves || !keywords_.unpaid(step.match)) settle(step.completed);
   }
 
   void settle(bool completed) {
     if (state_.on_detour && !completed) {
       state_.place = state_.fork, state_.verdict = kWentBack;
-      emit(state_.fork_token, odds_.fork_token);
+      emit(state_.fork_token, odds_.fork_token, state_.fork_duration);
     }
     state_.on_detour = false;
   }
 
-  void emit(int token, float odds) {
+  void emit(int token, float odds, int frames) {
     const auto [frame, symbols, match] = state_.place;
     state_.token = token, state_.token_frame = frame, odds_.token = odds;
-    state_.place = {frame + (symbols + 1) / kMostSymbols, (symbols + 1) % kMostSymbols,
-                    keywords_.step(match, token).match};
+    state_.token_duration = frames;
+    const int skipped = symbols + 1 == kMostSymbols ? std::max(frames, 1) : frames;
+    state_.place = {frame + skipped, skipped ? 0 : symbols + 1, keywords_.step(match, token).match};
   }
 
   TransducerState& state_;
   TransducerOdds& odds_;
   const Ranked ranked_;
   const Automaton keywords_;
+  const int32_t* durations_;
   const int blank_;
 };
 
-// (state, odds, ids, scores, totals, old state, old odds, phrases, spellings), ints (blank), real
-// boost.
+// (state, odds, ids, scores, totals, old state, old odds, phrases, spellings, durations?),
+// ints (blank), real boost.
 void advance_transducer(const Call& call) { TransducerStep(call).run(); }
 
 // (starts, scores, frames), ints (whether a score counts from its frame's best).

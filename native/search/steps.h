@@ -28,6 +28,7 @@ struct TransducerState {
   int32_t on_detour;
   TransducerPlace place, fork;
   int32_t fork_token;  // the likeliest one, where the detour left
+  int32_t token_duration, fork_duration;  // in frames; always 0 in an RNN-T
 };
 
 enum Verdict { kGoesOn, kWentBack, kNotNumbers };

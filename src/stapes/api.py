@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypedDict, Unpack
 
@@ -15,9 +15,9 @@ from stapes.audio.source import About, Audio, Tape, read_blocks
 from stapes.audio.turns import TurnFinder, TurnRules
 from stapes.engine.executor import Executor, create_executor
 from stapes.engine.storage import Floats
-from stapes.errors import require_count
-from stapes.models.catalogue import DEFAULT_MODEL
-from stapes.models.store import ModelName, fetch
+from stapes.errors import OptionError, require_count
+from stapes.models.catalogue import AUTO, DEFAULT_MODEL, default_for_text
+from stapes.models.store import ModelName, fetch, is_auto
 from stapes.search.beam import MAX_BEAMS
 from stapes.search.keywords import clean_keywords
 from stapes.transcription.families import open_transcriber
@@ -25,7 +25,7 @@ from stapes.transcription.languages import Language, allowed_languages
 from stapes.transcription.results import Passage, Transcript
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
-from stapes.transcription.transcriber import Options
+from stapes.transcription.transcriber import Options, Transcriber
 
 
 class Model:
@@ -34,12 +34,21 @@ class Model:
     def __init__(
         self, path: Path, executor: Executor, quant: str | None = None, depth: int | None = None
     ) -> None:
-        self.path, self.executor = path, executor
+        self.executor = executor
         self._transcriber = open_transcriber(path, executor, str(quant).upper() == "F32", depth)
 
     def __repr__(self) -> str:
         executor = self.executor
-        return f"<stapes.Model {self.path.name} on {executor.name}, {executor.threads} threads>"
+        return f"<stapes.Model {self._label} on {executor.name}, {executor.threads} threads>"
+
+    @property
+    def _label(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def path(self) -> Path:
+        """The model's file."""
+        return self._transcriber.path
 
     @property
     def languages(self) -> list[str]:
@@ -67,8 +76,8 @@ class Model:
             language: A code, or a short list of codes to detect among. None detects among all.
             keywords: Words and phrases to favour, in any letter case.
             word_timestamps: Fill `words`. Nemotron always does.
-            beam_size: 1 is greedy search, which is all that Nemotron offers. The default is 5 for
-                Whistle and for Whisper with keywords, and else 1.
+            beam_size: 1 is greedy search, which is all that Parakeet and Nemotron offer. The
+                default is 5 for Whistle and for Whisper with keywords, and else 1.
             translate: Write English, whatever language is spoken. Whisper only.
             segment_timestamps: Split even a recording of 30 s or less into timed phrases.
             att_context_right: As in `stream`, whose result this then equals.
@@ -92,11 +101,13 @@ class Model:
         with closing(read_blocks(audio, about, track)) as blocks:
             tape = Tape(watch.each("read", blocks))
             tape.peek(1)  # opens the file
-            for passage in self._transcriber.passages(tape, options, watch, about.piped):
+            transcriber = self._transcriber.choose(options)
+            for passage in transcriber.passages(tape, options, watch, about.piped):
                 passages.append(passage)
                 if progress:
                     progress(replace(passage, duration=about.seconds))
-        return watch.transcript(passages, tape.position, about.warnings)
+        transcript = watch.transcript(passages, tape.position, about.warnings)
+        return replace(transcript, model=transcript.model or transcriber.model_name)
 
     def stream(
         self,
@@ -129,6 +140,30 @@ class Model:
             return self._transcriber.embed(Tape(blocks))
 
 
+class AutoModel(Model):
+    """Parakeet, or whisper-base for what Parakeet cannot do. Each loads when first needed."""
+
+    def __init__(self, executor: Executor, quant: str | None = None) -> None:
+        from stapes.transcription.auto import AutoTranscriber
+
+        self.executor = executor
+        self._transcriber = self._auto = AutoTranscriber(executor, quant)
+
+    @property
+    def _label(self) -> str:
+        return AUTO
+
+    def members(self) -> dict[str, Model]:
+        """Load both now, and give by name those that can be had."""
+        both = self._auto.members.parakeet(), self._auto.members.whisper_if_any()
+        return {member.model_name: _Member(member) for member in both if member}
+
+
+class _Member(Model):
+    def __init__(self, transcriber: Transcriber) -> None:
+        self.executor, self._transcriber = transcriber.executor, transcriber
+
+
 class Whistle(Model):
     """Whistle, or the fine-tuned .cact file `weights`, as the package cactus-needle offers it."""
 
@@ -148,6 +183,7 @@ def load(
     """Load a model by name, path or hub repository. The first use downloads and converts it.
 
     Args:
+        name_or_path: "auto" is Parakeet, with whisper-base for what Parakeet cannot do.
         quant: F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M. None is Q8_0, or a file as it is.
             A .cact file offers only F32, which runs its weights without rounding any activation.
         backend: "cpu", "gpu" for the encoders, "gpu:1" to choose one, or "reference" for NumPy.
@@ -155,8 +191,18 @@ def load(
         threads: None is the CPUs that this process may use, up to 16.
         depth: How many of its decoder's 8 layers Whistle runs, from 2 up. Other models cannot.
     """
-    executor = create_executor(backend, threads)
-    return Model(fetch(name_or_path, quant), executor, quant, depth)
+    return load_on(create_executor(backend, threads), name_or_path, quant, depth)
+
+
+def load_on(
+    executor: Executor, name: ModelName, quant: str | None = None, depth: int | None = None
+) -> Model:
+    """`load`, on an executor that several models may share."""
+    if not is_auto(name):
+        return Model(fetch(name, quant), executor, quant, depth)
+    if depth is not None:
+        raise OptionError("This model always runs all of its layers. Leave depth out.")
+    return AutoModel(executor, quant)
 
 
 class TranscribeOptions(TypedDict, total=False):
@@ -176,7 +222,7 @@ class TranscribeOptions(TypedDict, total=False):
 
 def transcribe(
     audio: Audio,
-    model: ModelName | Model = DEFAULT_MODEL,
+    model: ModelName | Model | None = None,
     *,
     quant: str | None = None,
     backend: str = "auto",
@@ -187,9 +233,10 @@ def transcribe(
 ) -> Transcript:
     """`load(model).transcribe(audio)`, keeping the last two models loaded between calls.
 
-    `weights` is cactus-needle's name for `model`.
+    The default is STAPES_MODEL, or else "auto". `weights` is cactus-needle's name for `model`.
     """
-    return _kept(weights or model, quant, backend, threads, depth).transcribe(audio, **options)
+    chosen = weights or (default_for_text() if model is None else model)
+    return _kept(chosen, quant, backend, threads, depth).transcribe(audio, **options)
 
 
 def embed(

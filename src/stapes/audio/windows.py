@@ -76,6 +76,11 @@ class Window:
         return len(self.samples) / SAMPLE_RATE
 
     @property
+    def start(self) -> float:
+        """Where it starts, in seconds of the recording."""
+        return int(self.frames["index"][0]) * FRAME_SECONDS
+
+    @property
     def position(self) -> float:
         """Where it ends, in seconds of the recording."""
         return int(self.frames["index"][-1] * FRAME + self.frames["length"][-1]) / SAMPLE_RATE

@@ -47,6 +47,8 @@ def _cost(op: Instruction, counts: Counts) -> tuple[str, int, int]:
             sharing = op.ints[0] // shared.heads.count if shared.heads else 1
             if op.op == "linear":
                 sharing = op.operands[0].width // shared.width if op.operands[0] else 1
+            elif op.op == "attend_relative":
+                elements += elements // 2  # the product with the table, as wide as the keys
             elif op.op == "lookup":
                 break
             precision = "float" if shared.dtype in (DType.F32, DType.F16) else "int8"

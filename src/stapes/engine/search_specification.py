@@ -73,10 +73,13 @@ def advance_transducer(
     totals: Floats,
     old: Ints,
     odds: Floats,
-    *texts: Ints,
+    phrases: Ints,
+    spellings: Ints,
+    durations: Ints | None,
 ) -> tuple[Array, ...]:
-    step = _TransducerStep(old[0].copy(), odds[0].copy(), Automaton(texts[0], texts[1], op.real))
-    step.run(_offers(ids, scores, totals), op.ints[0])
+    step = _TransducerStep(old[0].copy(), odds[0].copy(), Automaton(phrases, spellings, op.real))
+    lengths = [0] * len(ids) if durations is None else durations[:, 0].tolist()
+    step.run(_offers(ids, scores, totals), lengths, op.ints[0])
     return step.state[None], step.odds[None]
 
 
@@ -92,18 +95,21 @@ class _TransducerStep:
         self._place, self._fork = np.split(state[search.PLACE : search.FORK_TOKEN], 2)
         state[[search.TOKEN, search.VERDICT]] = -1, search.GOES_ON
 
-    def run(self, frames: list[list[tuple[int, float]]], blank: int) -> None:
+    def run(self, frames: list[list[tuple[int, float]]], durations: list[int], blank: int) -> None:
         """Boosts play no part in passing a blank, so they add and lose no token."""
-        for offers in frames or [[]]:
+        row = 0
+        while row < max(len(frames), 1):
+            offers = frames[row] if frames else []
             waited = self._place[0] - self.state[search.TOKEN_FRAME]
             if not frames or (self.state[search.ON_DETOUR] and waited > _PATIENCE):
                 self._settle(self._keywords.close(self._match).completed)
             elif not offers or np.isnan(offers[0][1]):
                 self.state[search.VERDICT] = search.NOT_NUMBERS
             elif offers[0][0] != blank:
-                self._choose([offer for offer in offers if offer[0] != blank])
+                self._choose([offer for offer in offers if offer[0] != blank], durations[row])
             else:
-                self._place[:2] = self._place[0] + 1, 0
+                skipped = max(durations[row], 1)
+                self._place[:2], row = (self._place[0] + skipped, 0), row + skipped
                 continue
             return
 
@@ -111,7 +117,7 @@ class _TransducerStep:
     def _match(self) -> Match:
         return Match(*self._place[2:].tolist())
 
-    def _choose(self, offers: list[tuple[int, float]]) -> None:
+    def _choose(self, offers: list[tuple[int, float]], duration: int) -> None:
         keywords, match, on_detour = self._keywords, self._match, self.state[search.ON_DETOUR]
         chosen = max(offers, key=lambda x: x[1] + max(keywords.step(match, x[0]).gain, 0))
         step = keywords.step(match, chosen[0])
@@ -122,20 +128,25 @@ class _TransducerStep:
         if chosen is not offers[0] and not on_detour:
             self.state[search.ON_DETOUR], self._fork[:] = True, self._place
             self.state[search.FORK_TOKEN], self.odds[1] = offers[0]
-        self._emit(*chosen)
+            self.state[search.FORK_DURATION] = duration
+        self._emit(*chosen, duration)
         if leaves or not keywords.unpaid(step.match):
             self._settle(step.completed)
 
     def _settle(self, completed: bool) -> None:
         if self.state[search.ON_DETOUR] and not completed:
             self._place[:], self.state[search.VERDICT] = self._fork, search.WENT_BACK
-            self._emit(self.state[search.FORK_TOKEN], self.odds[1])
+            token, duration = self.state[[search.FORK_TOKEN, search.FORK_DURATION]]
+            self._emit(token, self.odds[1], duration)
         self.state[search.ON_DETOUR] = False
 
-    def _emit(self, token: int, odds: float) -> None:
-        frame, (full, symbols) = self._place[0], divmod(self._place[1] + 1, _MOST_SYMBOLS)
+    def _emit(self, token: int, odds: float, duration: int) -> None:
+        frame, symbols = self._place[0], self._place[1] + 1
         self.state[[search.TOKEN, search.TOKEN_FRAME]], self.odds[0] = (token, frame), odds
-        self._place[:] = frame + full, symbols, *self._keywords.step(self._match, token).match
+        self.state[search.TOKEN_DURATION] = duration
+        skipped = max(duration, 1) if symbols == _MOST_SYMBOLS else duration
+        match = self._keywords.step(self._match, token).match
+        self._place[:] = frame + skipped, 0 if skipped else symbols, *match
 
 
 def best_path(op: Instruction, given: Floats, frames: Ints) -> Array:

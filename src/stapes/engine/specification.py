@@ -117,10 +117,10 @@ def power_spectrum(op: Instruction, hops: Floats, window: Floats, roots: Floats)
     return np.square(np.abs(spectrum), dtype=np.float32)
 
 
-def convolve(op: Instruction, x: Floats, taps: Floats) -> Array:
+def convolve(op: Instruction, x: Floats, taps: Floats, bias: Floats | None) -> Array:
     padded = np.pad(x, [((len(taps) - 1) // 2, len(taps) // 2), (0, 0)])
-    y: Array = np.einsum("rct,tc->rc", sliding_window_view(padded, len(taps), 0), taps)
-    return y
+    y = np.einsum("rct,tc->rc", sliding_window_view(padded, len(taps), 0), taps)
+    return _activate(op.ints[0], _plus(y, bias))
 
 
 def convolve_history(
@@ -251,6 +251,18 @@ def attend(op: Instruction, q: Floats, memory: Floats) -> Array:
     heads, memory_heads = op.ints
     k, v = np.hsplit(memory, [q.shape[1] // heads * memory_heads])
     return _attention(op, q, k, v)
+
+
+def attend_relative(
+    op: Instruction, q: Floats, memory: Floats, table: Floats, biases: Floats
+) -> Array:
+    (heads, centre, left, right), frames = op.ints, np.arange(len(q))
+    k, v = (_heads(x, heads) for x in np.hsplit(memory, 2))
+    ahead = frames - frames[:, None]  # [queries, keys]
+    by_content = _heads(q + biases[0], heads) @ k.mT
+    by_distance = _heads(q + biases[1], heads) @ table.reshape(heads, -1, table.shape[1]).mT
+    scores = op.real * (by_content + np.take_along_axis(by_distance, centre + ahead[None], 2))
+    return _mix(np.where((-left <= ahead) & (ahead <= right), scores, -np.inf), v)
 
 
 def attend_each(op: Instruction, q: Floats, ends: Ints, *memories: Floats) -> Array:

@@ -22,7 +22,6 @@ from stapes.errors import AudioError, OptionError, first_line
 from stapes.evaluate.validate import Comparison
 from stapes.models.fastconformer.context import distance_vectors
 from stapes.models.fastconformer.network import FastConformer
-from stapes.models.fastconformer.settings import WINDOW
 from stapes.models.subsampler import FACTOR
 from stapes.transcription.encoding import EncoderState, SharedEncoder
 from stapes.transcription.families import open_transcriber
@@ -75,7 +74,7 @@ def _read_dumps(folder: Path) -> dict[str, Array]:
 
 def _encode(model: FastConformer, samples: Floats, lookahead: int) -> Floats:
     """Run the encoder and the joint's first step, for the trace. Returns the mel."""
-    mel = model.log_mel(np.pad(model.emphasize(samples), (WINDOW // 2, 0)), len(samples) // HOP)
+    mel = model.whole_log_mel(samples)
     mel = np.pad(mel, [(0, 1), (0, 0)])
     features = model.subsampler.whole(mel)
     if lookahead == 0:

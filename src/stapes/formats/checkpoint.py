@@ -48,9 +48,7 @@ class Checkpoint(ABC):
         self.close()
 
     def damaged(self, reason: str) -> ModelError:
-        return ModelError(
-            f"{self.path} is damaged: {reason}. Delete it, then download or convert it again."
-        )
+        return damaged(self.path, reason)
 
     def setting(self, key: str, kind: type[T], default: T | None = None) -> T:
         value = self.settings.get(key, default)
@@ -112,6 +110,10 @@ class OpenFile(Checkpoint):
         if self._file.readinto(data.data) < size:
             raise self.damaged("it shrank while it was being read")
         return data
+
+
+def damaged(path: Path, reason: str) -> ModelError:
+    return ModelError(f"{path} is damaged: {reason}. Delete it, then download or convert it again.")
 
 
 def header(groups: Mapping[str, Mapping[str, object]]) -> dict[str, object]:

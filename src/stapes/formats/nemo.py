@@ -1,4 +1,4 @@
-"""Presents a NeMo archive of Nemotron under the names of transcribe.cpp's GGUF files."""
+"""Presents NeMo's archive of a FastConformer under the names of transcribe.cpp's GGUF files."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ import yaml
 from stapes.engine.storage import DType, Stored
 from stapes.errors import ModelError, first_line
 from stapes.formats.checkpoint import Checkpoint, TensorInfo, renamed
-from stapes.formats.nemo_header import nemo_header
+from stapes.formats.nemo_header import nemo_header, sentencepiece_keys
 from stapes.formats.torch_archive import TorchArchive
 
 CONFIG, WEIGHTS, TOKENIZER = "model_config.yaml", "model_weights.ckpt", "tokenizer.model"
@@ -64,7 +64,8 @@ class NemoArchive(Checkpoint):
             shapes = {name: self._weights.shapes[x[0]] for name, x in self._sources.items()}
             self.tensors = {name: TensorInfo(DType.F32, shape) for name, shape in shapes.items()}
             config = yaml.safe_load(members[CONFIG].read())
-            self.settings = nemo_header(path.stem, config, shapes, members[TOKENIZER].read())
+            tokenizer = sentencepiece_keys(members[TOKENIZER].read())
+            self.settings = nemo_header(path.stem, config, shapes, tokenizer)
             self._open_files = self._open_files.pop_all()
 
     def read(self, name: str) -> Stored:
@@ -109,8 +110,8 @@ class NemoArchive(Checkpoint):
             yield
         except KeyError as error:
             raise ModelError(
-                f"{self.path} lacks {error}, so it is damaged or is not a streaming RNN-T. "
-                "Use nemotron-speech-streaming-en-0.6b or a model fine-tuned from it."
+                f"{self.path} lacks {error}, so it is damaged or is of another kind. "
+                "Use a Parakeet with a TDT or RNN-T head, or nemotron-speech-streaming-en-0.6b."
             ) from error
         except OSError as error:
             raise ModelError(

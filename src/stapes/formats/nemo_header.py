@@ -1,48 +1,72 @@
-"""The GGUF header of a Nemotron, from NeMo's configuration, shapes and tokenizer."""
+"""The GGUF header of a Parakeet or a Nemotron, from NeMo's configuration, shapes and tokenizer."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
+from stapes.engine.storage import Ints
 from stapes.formats.checkpoint import header
+from stapes.languages import PARAKEET_LANGUAGES
 
 Shapes = Mapping[str, tuple[int, ...]]
 
 # What the header has no key for, and so takes for granted. Section, key, value, NeMo's default.
 _ASSUMED = [
     ("encoder", "subsampling", "dw_striding", "striding"),
-    ("encoder", "causal_downsampling", True, False),
-    ("encoder", "self_attention_model", "rel_pos", "rel_pos"),
     ("preprocessor", "log", True, True),
     ("preprocessor", "mag_power", 2, 2),
     ("preprocessor", "frame_splicing", 1, 1),
 ]
 
+# How transcribe.cpp cuts a stream for three causal convolutions of stride 2.
+_STREAMING = {
+    "streaming.pre_encode_cache_size": np.int32(9),
+    "streaming.drop_extra_pre_encoded": np.int32(2),
+    "streaming.sampling_frames_first": np.int32(1),
+}
 
-def nemo_header(name: str, config: Any, shapes: Shapes, tokenizer: bytes) -> dict[str, object]:
+# No configuration lists a model's languages. Those with this token share Parakeet v3's vocabulary.
+_MULTILINGUAL_TOKEN = "<|predict_lang|>"
+
+
+def nemo_header(
+    name: str, config: Any, shapes: Shapes, tokenizer: Mapping[str, Any]
+) -> dict[str, object]:
     """Sizes come from the tensors where they can, since NeMo's YAML may only refer to them."""
-    for section, key, wanted, default in _ASSUMED:
+    encoder = config["encoder"]
+    chunked = encoder.get("att_context_style") == "chunked_limited"
+    causal = ("encoder", "causal_downsampling", chunked, False)
+    if encoder.get("self_attention_model", "rel_pos") not in ("rel_pos", "rel_pos_local_attn"):
+        raise KeyError("encoder.self_attention_model: rel_pos")
+    for section, key, wanted, default in [*_ASSUMED, causal]:
         if config[section].get(key, default) != wanted:
             raise KeyError(f"{section}.{key}: {wanted}")
     vocabulary, predictor_width = shapes["pred.embed.weight"]
     outputs, joint_width = shapes["joint.out.weight"]
     prompts = shapes.get("prompt_kernel.0.weight", (0,))[0]
+    kind = "rnnt" if outputs == vocabulary else "tdt"
+    multilingual = _MULTILINGUAL_TOKEN in tokenizer["tokens"]
+    if chunked:
+        about = {"variant": "nemotron-speech-streaming-en-0.6b", "capability.streaming": True}
+    else:
+        about = {"variant": kind, "capability.lang_detect": multilingual}
     return header(
         {
             "general": {
                 "architecture": "parakeet",
                 "name": name.encode(errors="replace").decode(),
-                "basename": "parakeet-rnnt",
-                "languages": ["en"],
+                "basename": f"parakeet-{kind}",
+                "languages": PARAKEET_LANGUAGES if multilingual else ["en"],
             },
-            "stt": {"variant": "nemotron-speech-streaming-en-0.6b", "capability.streaming": True},
-            "stt.parakeet": {"head_kind": "rnnt" if outputs == vocabulary else "tdt"},
+            "stt": about,
+            "stt.parakeet": {"head_kind": kind},
+            "stt.parakeet.tdt": {"durations": _durations(config)} if kind == "tdt" else {},
             "stt.parakeet.prompt": {"num_prompts": prompts} if prompts else {},
-            "stt.parakeet.encoder": _encoder(config["encoder"], shapes),
+            "stt.parakeet.encoder": _encoder(encoder, shapes) | (_STREAMING if chunked else {}),
             "stt.parakeet.predictor": {
                 "hidden": predictor_width,
                 "n_layers": sum(name.endswith(".Wx") for name in shapes),
@@ -54,9 +78,20 @@ def nemo_header(name: str, config: Any, shapes: Shapes, tokenizer: bytes) -> dic
                 "activation": _text(config["joint"]["jointnet"]["activation"]),
             },
             "stt.frontend": _front_end(config["preprocessor"]),
-            "tokenizer.ggml": _tokenizer(tokenizer),
+            "tokenizer.ggml": tokenizer,
         }
     )
+
+
+def _durations(config: Any) -> Ints:
+    """NeMo repeats them, and all but one copy may be only a reference."""
+    copies = (
+        (config.get("model_defaults") or {}).get("tdt_durations"),
+        (config.get("decoding") or {}).get("durations"),
+    )
+    if not (lists := [copy for copy in copies if isinstance(copy, list)]):
+        raise KeyError("model_defaults.tdt_durations")
+    return np.array([int(frames) for frames in lists[0]], np.int32)
 
 
 def _encoder(encoder: Any, shapes: Shapes) -> dict[str, object]:
@@ -85,10 +120,6 @@ def _encoder(encoder: Any, shapes: Shapes) -> dict[str, object]:
         "conv_context_left": np.int32(int(before)),
         "conv_context_right": np.int32(int(after)),
         "conv_norm_type": _text(encoder.get("conv_norm_type", "batch_norm")),
-        # How transcribe.cpp cuts a stream for three causal convolutions of stride 2.
-        "streaming.pre_encode_cache_size": np.int32(9),
-        "streaming.drop_extra_pre_encoded": np.int32(2),
-        "streaming.sampling_frames_first": np.int32(1),
     }
 
 
@@ -111,19 +142,26 @@ def _front_end(settings: Any) -> dict[str, object]:
     }
 
 
-def _tokenizer(proto: bytes) -> dict[str, object]:
+def sentencepiece_keys(proto: bytes) -> dict[str, object]:
     model = SentencePieceProcessor(model_proto=proto)
     ids = range(model.get_piece_size())
     tests = {2: model.is_unknown, 3: model.is_control, 5: model.is_unused, 6: model.is_byte}
     kinds = [next((kind for kind, test in tests.items() if test(i)), 1) for i in ids]
     special = {"unknown": model.unk_id(), "bos": model.bos_id(), "eos": model.eos_id()}
+    keys = tokenizer_keys([*map(model.id_to_piece, ids)], [*map(model.get_score, ids)], kinds)
+    return keys | {f"{role}_token_id": token for role, token in special.items() if token >= 0}
+
+
+def tokenizer_keys(
+    pieces: Sequence[str], scores: Sequence[float], kinds: Sequence[int]
+) -> dict[str, object]:
+    """The blank follows the pieces."""
     return {
         "model": "bpe",
-        "tokens": [*map(model.id_to_piece, ids), "<blank>"],
-        "scores": np.array([*map(model.get_score, ids), 0], np.float32),
+        "tokens": [*pieces, "<blank>"],
+        "scores": np.array([*scores, 0], np.float32),
         "token_type": np.array([*kinds, 3], np.int32),
-        "blank_token_id": len(ids),
-        **{f"{role}_token_id": token for role, token in special.items() if token >= 0},
+        "blank_token_id": len(pieces),
     }
 
 

@@ -5,29 +5,15 @@ The names are transcribe.cpp's, so either engine runs the other's files.
 
 from __future__ import annotations
 
-import json
-from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, bfloat16)
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
 from stapes.audio.mel import hann_window, mel_filters
-from stapes.engine.storage import DType, Stored
-from stapes.errors import ModelError, first_line
-from stapes.formats.checkpoint import MAX_SIZE, Checkpoint, TensorInfo, header, renamed
-
-SETTINGS_FILES = (
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "vocab.json",
-    "added_tokens.json",
-    "merges.txt",
-)
-WEIGHTS_FILE, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
+from stapes.engine.storage import Stored
+from stapes.errors import ModelError
+from stapes.formats.checkpoint import MAX_SIZE, TensorInfo, header, renamed
+from stapes.formats.safetensors_folder import SafetensorsFolder
 
 # Applied in order to the name of each tensor.
 _RENAMES = {
@@ -68,77 +54,23 @@ _FRONT_END = {
 _FIRST_MULTILINGUAL_VOCABULARY = 51865
 
 
-class WhisperFolder(Checkpoint):
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._open_files = ExitStack()
-        try:
-            config = self._json("config.json")
-            if config.get("model_type") != "whisper":
-                raise ModelError(
-                    f"{path} holds a {config.get('model_type')!r} model, which stapes does not "
-                    "run. `stapes models` lists those that it does."
-                )
-            self.settings = self._settings(config)
-            self._index_tensors()
-        except FileNotFoundError as error:
-            self.close()
-            missing = Path(error.filename or WEIGHTS_FILE).name
-            raise ModelError(
-                f"{path} has no {missing}. Give a Whisper folder as transformers saves it, "
-                "with its tokenizer and with safetensors."
-            ) from error
-        except KeyError as error:
-            self.close()
-            raise self.damaged(f"one of its JSON files lacks {error}") from error
-        except (
-            OSError,
-            SafetensorError,
-            ArithmeticError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            ValueError,
-        ) as error:
-            self.close()
-            raise self.damaged(f"{type(error).__name__}: {first_line(error)}") from error
-
+class WhisperFolder(SafetensorsFolder):
     def read(self, name: str) -> Stored:
-        if name in self._computed:
-            return self._computed[name]
-        file, original = self._sources[name]
-        return Stored.of(file.get_tensor(original))
+        return self._computed[name] if name in self._computed else super().read(name)
 
-    def close(self) -> None:
-        self._open_files.close()
+    def _rename(self, original: str) -> str | None:
+        name = renamed(original, _RENAMES)
+        return name if name.startswith(("enc.", "dec.")) else None  # proj_out repeats the embedding
 
-    def _json(self, name: str) -> Any:
-        try:
-            return json.loads((self.path / name).read_text("utf-8-sig"))
-        except (ValueError, RecursionError) as error:
-            raise self.damaged(f"{name} is not JSON in UTF-8 ({first_line(error)})") from error
-
-    def _index_tensors(self) -> None:
-        shards = [WEIGHTS_FILE]
-        if not (self.path / WEIGHTS_FILE).exists() and (self.path / WEIGHTS_INDEX).exists():
-            shards = shard_names(self.path / WEIGHTS_INDEX)
+    def _describe(self, config: dict[str, Any]) -> None:
+        self.settings = self._settings(config)
         bank = mel_filters(self.size("stt.frontend.num_mels", most=1024), 400)
         self._computed = {
             "frontend.mel_filterbank": Stored.of(bank),
             "frontend.window": Stored.of(hann_window(400)),
         }
-        tensors = {name: TensorInfo(x.dtype, x.shape) for name, x in self._computed.items()}
-        self._sources = {}
-        for shard in shards:
-            file = self._open_files.enter_context(safe_open(self.path / shard, "numpy"))
-            for original in file.keys():  # noqa: SIM118  (not a dict)
-                name = renamed(original, _RENAMES)
-                if name.startswith(("enc.", "dec.")):  # proj_out repeats the embedding
-                    self._sources[name] = file, original
-                    tensors[name] = TensorInfo(
-                        DType.F32, tuple(file.get_slice(original).get_shape())
-                    )
-        self.tensors = tensors
+        computed = {name: TensorInfo(x.dtype, x.shape) for name, x in self._computed.items()}
+        self.tensors = {**computed, **self.tensors}
 
     def _vocabulary(self) -> tuple[dict[str, int], list[str]]:
         """Token ids and merges, from the files of the fast tokenizer or else of the slow one."""
@@ -235,9 +167,3 @@ class WhisperFolder(Checkpoint):
             },
         }
         return header(groups)
-
-
-def shard_names(index: Path) -> list[str]:
-    """The files that a safetensors index names, confined to its own folder."""
-    weight_map = json.loads(index.read_text("utf-8-sig"))["weight_map"]
-    return sorted({Path(name).name for name in weight_map.values()})

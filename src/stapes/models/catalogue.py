@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
-DEFAULT_MODEL = "whisper-base"
+AUTO = "auto"  # not a file, but a choice between the next two
+PREFERRED_MODEL, FALLBACK_MODEL = "parakeet", "whisper-base"
+
+DEFAULT_MODEL = "whisper-base"  # where the result depends on a model's shape, as an embedding does
 TOOL_MODEL = "needle3"
+
+
+def default_for_text() -> str:
+    """The default wherever text is the product."""
+    return os.environ.get("STAPES_MODEL") or AUTO
 
 
 @dataclass(frozen=True)
@@ -13,16 +22,21 @@ class Entry:
     repository: str  # on the Hugging Face hub
     parameters: str
     languages: str
+    original: str | None = None  # the makers' safetensors, for a hub that lacks the repository
 
 
 def _whisper(size: str, parameters: str, languages: str) -> tuple[str, Entry]:
     return f"whisper-{size}", Entry(f"openai/whisper-{size}", parameters, languages)
 
 
-_NEMOTRON = "nemotron-speech-streaming-en-0.6b"
+_PARAKEET, _NEMOTRON = "parakeet-tdt-0.6b-v3", "nemotron-speech-streaming-en-0.6b"
 
 CATALOGUE = dict(
     [
+        (
+            "parakeet",
+            Entry(f"handy-computer/{_PARAKEET}-gguf", "627 M", "25", f"nvidia/{_PARAKEET}"),
+        ),
         _whisper("tiny", "39 M", "99"),
         _whisper("tiny.en", "39 M", "English"),
         _whisper("base", "74 M", "99"),
@@ -41,4 +55,4 @@ CATALOGUE = dict(
     ]
 )
 
-ALIASES = {_NEMOTRON: "nemotron"}
+ALIASES = {_PARAKEET: "parakeet", _NEMOTRON: "nemotron"}

@@ -11,6 +11,7 @@ from stapes.formats.checkpoint import Checkpoint
 
 _CONTROL = 3  # in tokenizer.ggml.token_type
 _BYTE = re.compile("<0x([0-9A-F]{2})>")
+_TAG = re.compile(r"<\|.*\|>|<pad>")  # Parakeet's control tokens, which its files type as text
 
 
 def piece_bytes(piece: str) -> bytes:
@@ -30,7 +31,9 @@ class Pieces:
         if not len(pieces) == len(kinds) == count:
             raise checkpoint.damaged(f"it does not spell each of its {count} tokens")
         pairs = zip(pieces, kinds, strict=True)
-        return cls([b"" if kind == _CONTROL else piece_bytes(piece) for piece, kind in pairs])
+        return cls(
+            [b"" if kind == _CONTROL or _TAG.fullmatch(x) else piece_bytes(x) for x, kind in pairs]
+        )
 
 
 class Speller:

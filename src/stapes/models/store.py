@@ -15,8 +15,15 @@ from stapes.files import link_or_copy
 from stapes.formats.cact import is_cact
 from stapes.formats.checkpoint import Checkpoint
 from stapes.formats.gguf import GgufFile
-from stapes.formats.presets import Preset, find_preset
-from stapes.models.catalogue import ALIASES, CATALOGUE, TOOL_MODEL
+from stapes.formats.presets import PRESETS, Preset, find_preset
+from stapes.models.catalogue import (
+    ALIASES,
+    AUTO,
+    CATALOGUE,
+    FALLBACK_MODEL,
+    PREFERRED_MODEL,
+    TOOL_MODEL,
+)
 
 log = logging.getLogger("stapes")
 
@@ -56,19 +63,41 @@ def cached_cact(repository: str) -> Path:
 
 def cached_names(quant: str | None) -> list[str]:
     """The named speech models that would run without a download."""
-    return [
-        name
-        for name, entry in CATALOGUE.items()
-        if name != TOOL_MODEL
-        if os.path.exists(cached_path(entry.repository, find_preset(quant)))
-        or (quant is None and os.path.exists(cached_cact(entry.repository)))
-    ]
+    return [name for name in CATALOGUE if name != TOOL_MODEL and is_cached(name, quant)]
+
+
+def is_cached(name: str, quant: str | None) -> bool:
+    repository = CATALOGUE[name].repository
+    if quant is None and os.path.exists(cached_cact(repository)):
+        return True
+    return os.path.exists(cached_path(repository, find_preset(quant)))
+
+
+def model_name(path: Path) -> str:
+    """What a file was asked for as: a name, a repository, or its source's name without a folder."""
+    if path.parent != cache_folder():
+        return path.stem
+    key = re.sub(rf"\.({'|'.join(PRESETS)})$", "", path.stem)
+    if converted := re.fullmatch("(.*)-[0-9a-f]{12}", key):
+        source = Path(converted[1])
+        return source.stem if source.suffix.lower() in (".gguf", *_NEMO_SUFFIXES) else source.name
+    repository = key.replace("--", "/")
+    return next((k for k, x in CATALOGUE.items() if x.repository == repository), repository)
+
+
+def is_auto(name: ModelName) -> bool:
+    return isinstance(name, str) and name.lower() == AUTO
 
 
 def find_source(name: ModelName) -> str | Path:
     """A hub repository, as a string, or the path of an existing file or folder."""
     if not isinstance(name, str | os.PathLike):
         raise OptionError(f"A model is a name or a path, not {type(name).__name__}.")
+    if is_auto(name):
+        raise OptionError(
+            f"{AUTO} is a choice between two models, and this needs one. "
+            f"Name {PREFERRED_MODEL} or {FALLBACK_MODEL}."
+        )
     if isinstance(name, str) and (entry := CATALOGUE.get(ALIASES.get(name.lower(), name.lower()))):
         return entry.repository
     if os.path.exists(expanded := os.path.expanduser(name)):
@@ -78,7 +107,7 @@ def find_source(name: ModelName) -> str | Path:
         return name
     from difflib import get_close_matches
 
-    close = get_close_matches(str(name), CATALOGUE, 1) or get_close_matches(
+    close = get_close_matches(str(name), [AUTO, *CATALOGUE], 1) or get_close_matches(
         f"whisper-{name}", CATALOGUE, 1, 1
     )
     hint = f"Did you mean {close[0]}?" if close else "Check the path, or see `stapes models`."
@@ -87,9 +116,11 @@ def find_source(name: ModelName) -> str | Path:
 
 def open_source(source: Path) -> Checkpoint:
     if source.is_dir():
+        from stapes.formats.parakeet_safetensors import ParakeetFolder
+        from stapes.formats.safetensors_folder import open_folder
         from stapes.formats.whisper_safetensors import WhisperFolder
 
-        return WhisperFolder(source)
+        return open_folder(source, {"whisper": WhisperFolder, "parakeet_tdt": ParakeetFolder})
     if source.suffix.lower() in _NEMO_SUFFIXES:
         from stapes.formats.nemo import NemoArchive
 

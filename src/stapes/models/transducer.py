@@ -1,4 +1,7 @@
-"""The head of an RNN-T (Graves, 2012): an LSTM over the tokens, and a joint with the audio."""
+"""The head of an RNN-T (Graves, 2012): an LSTM over the tokens, and a joint with the audio.
+
+The joint of a TDT (Xu et al., 2023) also says how many frames each token or blank lasts.
+"""
 
 from __future__ import annotations
 
@@ -40,14 +43,17 @@ class Predictor:
 
 
 class TransducerHead:
-    """The compiled stages. The blank is the last token."""
+    """The compiled stages. The blank is the last token. A logit for each duration follows."""
 
     begin: Stage  # (embedding, *state) -> (prediction, *state)
     predict: Stage  # (token, *state) -> (prediction, *state)
     join: Stage  # (frames, prediction) -> logits
 
-    def __init__(self, executor: Executor, predictor: Predictor, out: Linear) -> None:
-        self.vocabulary, self.width = out.weight.count({}), out.weight.width
+    def __init__(
+        self, executor: Executor, predictor: Predictor, out: Linear, durations: Sequence[int] = ()
+    ) -> None:
+        self.durations = np.array(durations, np.int32)  # in frames; an RNN-T has none
+        self.vocabulary, self.width = out.weight.count({}) - len(durations), out.weight.width
         width = predictor.embedding.width
 
         ops = Ops("start")

@@ -10,7 +10,7 @@ from stapes.api import Model, load
 from stapes.audio.source import Audio
 from stapes.engine.storage import Floats
 from stapes.errors import OptionError, require_count, require_extra
-from stapes.models.catalogue import DEFAULT_MODEL, TOOL_MODEL
+from stapes.models.catalogue import TOOL_MODEL, default_for_text
 from stapes.models.store import ModelName, fetch
 from stapes.search.keywords import clean_keywords
 from stapes.tools.schemas import Schema, compact
@@ -38,7 +38,7 @@ class Agent:
 
     Args:
         tools: A JSON file or text, or a list of dictionaries, functions and Pydantic models.
-        speech: The model that hears `audio`, by name or loaded. None is whisper-base.
+        speech: The model that hears `audio`, by name or loaded. None is "auto".
         system: Facts for the model, such as "locale: en-GB; user: Ada".
         auto_date: Add the date and time to the facts, unless they hold a date.
         stateless: Start every request afresh.
@@ -75,7 +75,7 @@ class Agent:
         toolbox, facts = Toolbox(read_tools(tools)), _text("system", system or "")
         self.keywords = [*clean_keywords(keywords), *toolbox.keywords() * enum_keywords]
         self._tools, self._stateless, self._lock = toolbox.tools, stateless, threading.RLock()
-        self._speech, self._engine = speech or DEFAULT_MODEL, (backend, threads)
+        self._speech, self._engine = speech or default_for_text(), (backend, threads)
         exact = str(quant).upper() == "F32"
         own = "reference" if backend == "reference" else "cpu"  # Needle has no encoder for a GPU
         self._model = shared_model(fetch(model, quant), exact, depth, own, threads)

@@ -7,7 +7,7 @@ words that two readings share are committed. A pause commits the rest.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING
 
@@ -33,9 +33,16 @@ from stapes.transcription.words import (
 if TYPE_CHECKING:
     from stapes.transcription.windowed import WindowedTranscriber
 
-STEP_FRAMES = 32  # just over a second
-
 _SECONDS_TO_SETTLE_LANGUAGE = 5
+
+
+@dataclass(frozen=True)
+class Rereading:
+    """The pace of a stream, in the VAD's frames."""
+
+    step_frames: int = 32  # between readings: just over a second
+    trim_frames: int | None = None  # a longer buffer is trimmed; by default, half a window
+    kept_frames: int = 0  # that trimming leaves at least
 
 
 class AgreementListener:
@@ -43,12 +50,15 @@ class AgreementListener:
         self._model, self._finder = model, finder
         self._options, self._watch = replace(options, word_timestamps=True), Stopwatch()
         self._most = model.window_samples // FRAME
-        self._step = max(1, min(STEP_FRAMES, self._most // 4))
+        self._step = max(1, min(model.rereading.step_frames, self._most // 4))
+        self._trim_frames = model.rereading.trim_frames or self._most // 2
         self._buffer: Array = np.empty(0, FRAMES)
         self._unread = self._samples = 0  # frames since the last step; all that was fed
         self._written: list[Token] = []  # what is committed of the buffer
         self._pending: list[list[Token]] = []  # the words that the last reading added to it
         self._text, self._language, self._first_language = RunningText(), "", ""
+        self._writer, self._writers = model.model_name, list[str]()  # now; of committed text
+        self._committed = 0  # tokens
         self._floor = 0.0  # when the committed text ends
 
     def hear(self, samples: Floats, last: bool = False) -> Update:
@@ -74,7 +84,10 @@ class AgreementListener:
     def transcript(self) -> Transcript:
         tokens, words = self._text.tokens, self._text.words()
         segments = list(to_segments(words, "" if self._is_unspaced else " "))
-        passage = Passage(spell(tokens), self._first_language, segments, words, tokens, 0)
+        model = "+".join(self._writers) or self._writer
+        passage = Passage(
+            spell(tokens), self._first_language, segments, words, tokens, 0, model=model
+        )
         self._watch.tokens = len(tokens)
         return self._watch.transcript([passage], self._samples)
 
@@ -88,7 +101,7 @@ class AgreementListener:
         shared = takewhile(lambda x: _bare(x[0]) == _bare(x[1]), zip(before, words, strict=False))
         agreed = min(len(words) if is_full else len(list(shared)), max(len(words) - 1, 0))
         tokens = self._commit(words, agreed)
-        if len(self._buffer) > self._most // 2:
+        if len(self._buffer) > self._trim_frames:
             self._trim()
         if len(self._buffer) + self._step > self._most:  # no word was found to cut at
             tokens += self._commit(self._pending, len(self._pending))
@@ -115,6 +128,7 @@ class AgreementListener:
             return self._read()
         self._written = tokens[:count]
         self._language = next((x.language for x in passages if x.text), self._language)
+        self._writer = next((x.model for x in passages if x.text), self._writer)
         if window.speech_seconds() > _SECONDS_TO_SETTLE_LANGUAGE and tokens:
             self._options = self._model.settle_language(self._options, self._language)
         openings = {id(x.tokens[0]) for x in passages if x.text and not self._is_unspaced}
@@ -127,7 +141,11 @@ class AgreementListener:
     def _commit(self, words: list[list[Token]], count: int) -> list[Token]:
         tokens, self._pending = [token for word in words[:count] for token in word], words[count:]
         self._written += tokens
-        self._first_language = self._first_language or self._language * bool(tokens)
+        self._committed += len(tokens)
+        if tokens and self._writer not in self._writers:
+            self._writers.append(self._writer)
+        if tokens and self._committed == len(self._written):  # the reading holds all the text
+            self._first_language = self._language
         floor, self._floor = self._floor, max([self._floor, *(x.end or 0 for x in tokens)])
         return [
             replace(x, start=max(x.start or 0, floor), end=max(x.end or 0, floor)) for x in tokens
@@ -137,10 +155,11 @@ class AgreementListener:
         """Drop committed words, up to the place that is most surely between two of them."""
         words = [*split_words(self._written, self._is_unspaced), *self._pending[:1]]
         first, seconds = self._buffer["index"][0] * FRAME_SECONDS, len(self._buffer) * FRAME_SECONDS
+        latest = first + seconds - self._model.rereading.kept_frames * FRAME_SECONDS
         cuts, count = [], 0
         for word, following in pairwise(words):
             end, start, count = word[-1].end or 0, following[0].start or 0, count + len(word)
-            if end - first > seconds / 4:
+            if first + seconds / 4 < end <= latest:
                 score = min(start - end, 0.4) + 0.3 * word[-1].text.endswith(SENTENCE_ENDS)
                 cuts.append((score, count, (start + end) / 2))
         if cuts:

@@ -11,6 +11,7 @@ from stapes.errors import ModelError, OptionError
 from stapes.formats.cact import CactFile, is_cact
 from stapes.formats.gguf import GgufFile
 from stapes.models.blocks import Weights
+from stapes.models.fastconformer.settings import is_chunked
 from stapes.transcription.transcriber import Transcriber
 
 
@@ -18,6 +19,12 @@ def open_transcriber(
     path: Path, executor: Executor, exact: bool = False, depth: int | None = None
 ) -> Transcriber:
     """`exact` computes a .cact file in float32."""
+    transcriber = _open(path, executor, exact, depth)
+    transcriber.path = path
+    return transcriber
+
+
+def _open(path: Path, executor: Executor, exact: bool, depth: int | None) -> Transcriber:
     if is_cact(path):
         from stapes.models.whistle import Whistle
         from stapes.transcription.whistle import WhistleTranscriber
@@ -32,6 +39,10 @@ def open_transcriber(
                 from stapes.transcription.whisper import WhisperTranscriber
 
                 return WhisperTranscriber(Weights(checkpoint, executor))
+            case "parakeet" if not is_chunked(checkpoint):
+                from stapes.transcription.parakeet import ParakeetTranscriber
+
+                return ParakeetTranscriber(Weights(checkpoint, executor))
             case "parakeet":
                 from stapes.transcription.nemotron import NemotronTranscriber
 

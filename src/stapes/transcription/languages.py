@@ -1,9 +1,11 @@
-"""Reading the `language` option."""
+"""Reading the `language` option, and telling the language of a text."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
 
 from stapes.errors import OptionError
 
@@ -31,3 +33,17 @@ def allowed_languages(language: Language, known: Sequence[str]) -> list[str]:
             )
         codes.append(code)
     return codes or list(known)
+
+
+def identify_language(text: str, allowed: Sequence[str]) -> str:
+    """The likeliest of the allowed codes."""
+    if len(allowed) == 1 or not text:
+        return allowed[0]
+    return next((code for code, _ in _identifier().rank(text) if code in allowed), allowed[0])
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_pickled_model(MODEL_FILE)

@@ -15,10 +15,10 @@ from stapes.engine.scheduler import Scheduler
 from stapes.engine.storage import Floats
 from stapes.errors import OptionError
 from stapes.models.blocks import Weights
-from stapes.models.fastconformer.network import FastConformer
+from stapes.models.fastconformer.network import SAMPLES_PER_FRAME, FastConformer
 from stapes.models.pieces import Speller
 from stapes.search.transducer import TransducerSearch, TransducerSteps
-from stapes.transcription.encoding import PASS_FRAMES, SAMPLES_PER_FRAME, Encoding, SharedEncoder
+from stapes.transcription.encoding import PASS_FRAMES, Encoding, SharedEncoder
 from stapes.transcription.results import Passage, Token, Transcript, Update
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
@@ -92,7 +92,9 @@ class NemotronTranscriber(Transcriber):
         self.refuse(translate=options.translate, beam_size=options.beams not in (None, 1))
         search = TransducerSearch(self._steps, self.boosts(options.keywords))
         encoding = self._encoding(self.lookahead(options.lookahead), watch, live)
-        return _Listener(self.model, encoding, search, options.languages[0], timeline)
+        return _Listener(
+            self.model, encoding, search, options.languages[0], timeline, self.model_name
+        )
 
 
 class _Listener:
@@ -103,9 +105,11 @@ class _Listener:
         search: TransducerSearch,
         language: str,
         timeline: Timeline | None,
+        name: str,
     ) -> None:
         self._encoding, self._stopwatch = encoding, encoding.stopwatch
         self._search, self._language, self._timeline = search, language, timeline
+        self._name = name
         self._given = 0  # tokens that are in a passage
         self._spell, self._text = Speller(model.pieces), RunningText()
         self._pieces, self._nothing = model.pieces, np.empty((0, model.head.width), np.float32)
@@ -115,13 +119,13 @@ class _Listener:
         self._encoding.advance(samples, last, lambda _, rows: tokens.extend(self._decode(rows)))
         if last:
             tokens += self._decode(self._nothing, last=True)
-        held = b"".join(self._pieces.spellings[token] for token, _, _ in self._search.pending)
+        held = b"".join(self._pieces.spellings[token] for token, *_ in self._search.pending)
         return Update(*self._text.extend(tokens), held.decode(errors="ignore"), tokens)
 
     def _decode(self, projected: Floats, last: bool = False) -> list[Token]:
         tokens = []
         with self._stopwatch.timing("decode"):
-            for token, frame, probability in self._search.advance(projected, last):
+            for token, frame, probability, _ in self._search.advance(projected, last):
                 self._stopwatch.note_first_token()
                 start, end = (t * SAMPLES_PER_FRAME / SAMPLE_RATE for t in (frame, frame + 1))
                 if self._timeline:
@@ -141,7 +145,8 @@ class _Listener:
         tokens = [token for group in groups for token in group]
         text = " " * bool(self._given and words) + " ".join(word.word for word in words)
         self._given += len(tokens)
-        return Passage(text, self._language if words else "", segments, words, tokens, position)
+        language = self._language if words else ""
+        return Passage(text, language, segments, words, tokens, position, model=self._name)
 
     def transcript(self) -> Transcript:
         samples = self._encoding.samples

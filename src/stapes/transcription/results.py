@@ -82,6 +82,7 @@ class Passage(_Record):
     tokens: list[Token]
     position: float  # how far the recording has been transcribed
     duration: float | None = None  # as its header claims
+    model: str = ""  # that wrote the text
 
 
 @dataclass(frozen=True)
@@ -96,13 +97,14 @@ class Transcript(_Record):
     decode_tps: float  # tokens per second of search after that, not counting the encoder
     timings: Timings
     warnings: list[str] = field(default_factory=list)  # of damage to the recording
+    model: str = ""  # that wrote the text; two that each wrote a part are joined by "+"
 
     def __str__(self) -> str:
         return self.text
 
     def summary(self, lists: Iterable[str] = ("segments",)) -> dict[str, Any]:
         """The fields of `--format json`, with these lists."""
-        record = {key: self[key] for key in ("text", "language", "duration")}
+        record = {key: self[key] for key in ("text", "language", "duration", "model")}
         record |= {key: [x.to_dict() for x in self[key]] for key in lists}
         record |= {key: round(self[key], 1) for key in ("ttft_ms", "decode_tps")}
         return record | ({"warnings": self.warnings} if self.warnings else {})

@@ -62,6 +62,7 @@ class Stopwatch:
             1000 * self.tokens / searching_ms if self.tokens else 0.0,
             Timings(self._ms["mel"], self._ms["encode"], self._ms["decode"]),
             list(warnings),
+            models_of(passages),
         )
 
     def _switch(self, task: Task) -> Task:
@@ -69,3 +70,9 @@ class Stopwatch:
         self._ms[left] += 1000 * (now - self._since)
         self._task, self._since = task, now
         return left
+
+
+def models_of(passages: Sequence[Passage]) -> str:
+    """Those that wrote text or, if there is none, the first that listened."""
+    wrote = [passage for passage in passages if passage.text] or passages[:1]
+    return "+".join(dict.fromkeys(passage.model for passage in wrote))

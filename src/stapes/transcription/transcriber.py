@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from stapes.audio.source import Tape
 from stapes.audio.turns import TurnFinder, TurnRules
@@ -15,6 +16,7 @@ from stapes.engine.storage import Array, Floats, Ints
 from stapes.errors import OptionError
 from stapes.formats.silero import read_silero
 from stapes.models.silero import Silero
+from stapes.models.store import model_name
 from stapes.search.keywords import NO_KEYWORDS, Keywords, pack_phrases, pack_spellings
 from stapes.transcription.results import Passage, Token
 from stapes.transcription.stopwatch import Stopwatch
@@ -34,6 +36,7 @@ class Options:
     keywords: tuple[str, ...] = ()
     vad: bool | None = None
     written: tuple[Token, ...] = ()  # how a window's text must begin
+    last_language: str = ""  # of the text before a window
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ class Blueprint:
 
 
 class Transcriber(ABC):
-    name: str
+    name: str  # of the family
+    path: Path
     languages: list[str]
     executor: Executor
     lookaheads: Sequence[int] = ()
@@ -69,6 +73,15 @@ class Transcriber(ABC):
 
     @abstractmethod
     def blueprint(self) -> Blueprint: ...
+
+    def choose(self, options: Options) -> Transcriber:
+        """The transcriber that serves these options."""
+        return self
+
+    @cached_property
+    def model_name(self) -> str:
+        """As results give it."""
+        return model_name(self.path)
 
     def boosts(self, keywords: tuple[str, ...]) -> Keywords:
         """The last are kept, since a list is usually used again."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from math import exp
 
@@ -33,6 +33,12 @@ _BEAMS_FOR_KEYWORDS = 5  # one beam could not take back a boost
 
 # Where a recording ends in mid-sentence, greedy search tends to finish the phrase by itself.
 _UNSURE_PROBABILITY, _BEAMS_FOR_DOUBT = 0.4, 5
+
+ChooseLanguage = Callable[[Mapping[str, float]], str | None]  # from the probability of each
+
+
+def _likeliest(probabilities: Mapping[str, float]) -> str:
+    return max(probabilities, key=probabilities.__getitem__)
 
 
 class WhisperTranscriber(AutoregressiveTranscriber):
@@ -82,9 +88,15 @@ class WhisperTranscriber(AutoregressiveTranscriber):
         return options.beams or (_BEAMS_FOR_KEYWORDS if options.keywords else 1)
 
     def read(self, window: Window, options: Options, watch: Stopwatch) -> Job[Reading]:
+        return (yield from self.read_if(_likeliest, window, options, watch)) or Reading()
+
+    def read_if(
+        self, choose: ChooseLanguage, window: Window, options: Options, watch: Stopwatch
+    ) -> Job[Reading | None]:
+        """None if there is nothing to hear, or if `choose` takes no language."""
         model, samples = self._model, window.samples
         if len(samples) < _SHORTEST or samples.min() == samples.max():
-            return Reading()  # on a flat line the model would invent a word
+            return None  # on a flat line the model would invent a word
         guarded = options.vad is None or options.vad
         room = self.window_samples - len(samples)
         lead = min(_LEAD, room) if guarded and len(samples) < SAMPLE_RATE else 0
@@ -94,7 +106,9 @@ class WhisperTranscriber(AutoregressiveTranscriber):
         with watch.timing("encode"):
             memories = model.listen(*model.encode(mel))
         decoding = Decoding(model, memories, len(samples), self.written(options))
-        logits = yield from decoding.prompt(options.languages, options.translate)
+        if (language := choose((yield from decoding.detect(options.languages)))) is None:
+            return None
+        logits = yield from decoding.prompt(language, options.translate)
         watch.note_first_token()
         beams, keywords = self.beams(options), self.boosts(options.keywords)
         best = yield from decoding.search(logits, self.search, beams, keywords)
@@ -114,7 +128,7 @@ class WhisperTranscriber(AutoregressiveTranscriber):
             shifted -= lead / SAMPLE_RATE
             return shifted
 
-        return Reading(decoding.language, tokens, best.finished, edges)
+        return Reading(decoding.language, tokens, best.finished, edges, self.model_name)
 
     def _ends_unsurely(self, best: Hypothesis) -> bool:
         pairs, tokens = zip(best.tokens, best.log_probabilities, strict=False), self._model.tokens

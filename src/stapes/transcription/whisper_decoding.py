@@ -37,14 +37,19 @@ class Decoding:
         self.language, self._translate, self._prompt_length = "", False, 0
         self._opening: Floats | None = None  # the logits that follow the start token
 
-    def prompt(self, languages: Sequence[str], translate: bool) -> Job[Floats]:
-        """Choose the language. Returns the logits of the first token of text."""
-        self.language, self._translate = languages[0], translate
-        if len(languages) > 1:
-            (opening,) = yield from self._decoder.extend([self._model.tokens.start])
-            self._opening = opening
-            tags = self._model.tokens.language_tokens
-            self.language = max(languages, key=lambda code: float(opening[tags[code]]))
+    def detect(self, languages: Sequence[str]) -> Job[dict[str, float]]:
+        """The probability of each language, given that it is one of these."""
+        if len(languages) == 1:
+            return {languages[0]: 1.0}
+        (opening,) = yield from self._decoder.extend([self._model.tokens.start])
+        self._opening, tags = opening, self._model.tokens.language_tokens
+        logits = opening[[tags[code] for code in languages]].astype(np.float64)
+        odds = np.exp(logits - logits.max())
+        return dict(zip(languages, (odds / odds.sum()).tolist(), strict=True))
+
+    def prompt(self, language: str, translate: bool) -> Job[Floats]:
+        """Returns the logits of the first token of text."""
+        self.language, self._translate = language, translate
         given = [*self._prompt(), *(token for token, _ in self._written)]
         logits = yield from self._decoder.extend(given[self._decoder.length :])
         if self._opening is None:

@@ -14,6 +14,7 @@ from stapes.audio.turns import TurnRules
 from stapes.audio.windows import Window, cut_windows
 from stapes.engine.sequences import Job, T, result_of
 from stapes.engine.storage import Array
+from stapes.transcription.agreement import AgreementListener, Rereading
 from stapes.transcription.results import Passage, Segment, Token
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
@@ -37,12 +38,14 @@ class Reading:
     complete: bool = True  # or it looped, or the text did not fit the decoder
     # When each token starts, and the last ends, in seconds of the window. It costs another pass.
     edges: Callable[[], Array] = field(default=lambda: np.zeros(1), repr=False)
+    model: str = ""  # if it is not the one that was asked
 
 
 class WindowedTranscriber(Transcriber):
     """Cuts windows, retries the doubtful ones and times their words. It knows no decoder."""
 
     window_samples: int
+    rereading = Rereading()
 
     @abstractmethod
     def check(self, options: Options) -> None:
@@ -75,8 +78,6 @@ class WindowedTranscriber(Transcriber):
             begun = begun or bool(passage.text)
 
     def stream(self, options: Options) -> Stream:
-        from stapes.transcription.agreement import AgreementListener
-
         self.refuse(att_context_right=options.lookahead is not None)
         return Stream(AgreementListener(self, self.turn_finder(TurnRules()), options))
 
@@ -91,7 +92,7 @@ class WindowedTranscriber(Transcriber):
             if not self.can_continue(options):  # it was read in halves
                 return [], False
             reading = yield from self.read(window, options, watch)
-            passage = _to_passage(window, reading, options)
+            passage = self._passage(window, reading, options)
             is_sound = reading.complete and len(passage.tokens) >= len(options.written)
             left = is_sound and window.speech_seconds(float(reading.edges()[-1]))
             return [passage], is_sound and left <= _MOST_UNWRITTEN_SECONDS
@@ -109,7 +110,7 @@ class WindowedTranscriber(Transcriber):
     ) -> Job[list[Passage]]:
         """Text that is broken off, or seems to skip speech, is tried again in two halves."""
         reading = yield from self.read(window, options, watch)
-        whole = [_to_passage(window, reading, options)]
+        whole = [self._passage(window, reading, options)]
         doubtful = doubts < _MOST_DOUBTS and _skips_speech(window, reading)
         if window.seconds < _SHORTEST_TO_SPLIT or (reading.complete and not doubtful):
             return whole
@@ -120,6 +121,11 @@ class WindowedTranscriber(Transcriber):
             parts += yield from self.transcribe_window(half, options, watch, doubts + complete)
         gained = sum(len(part.text) for part in parts) > len(whole[0].text) + _LEAST_GAIN
         return parts if gained or not complete else whole
+
+    def _passage(self, window: Window, reading: Reading, options: Options) -> Passage:
+        return replace(
+            _to_passage(window, reading, options), model=reading.model or self.model_name
+        )
 
 
 def language_of(passages: Iterable[Passage]) -> str:

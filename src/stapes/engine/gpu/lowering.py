@@ -107,8 +107,11 @@ class Lowering:
     def unfold(self, op: Instruction, out: Tensor, x: Tensor) -> None:
         self._elements(op, out, x, {}, stride=op.ints[0], padding=op.ints[1])
 
-    def convolve(self, op: Instruction, out: Tensor, x: Tensor, taps: Tensor) -> None:
-        self._elements(op, out, x, {"taps": taps}, count=taps.count({}))
+    def convolve(
+        self, op: Instruction, out: Tensor, x: Tensor, taps: Tensor, bias: Operand
+    ) -> None:
+        reads = {"taps": taps, "bias": bias}
+        self._elements(op, out, x, reads, count=taps.count({}), activation=op.ints[0])
 
     def convolve_halving(
         self, op: Instruction, out: Tensor, x: Tensor, taps: Tensor, bias: Operand, bounds: Tensor
@@ -174,6 +177,17 @@ class Lowering:
             {"KEY_QUADS": -(-key_size // 4), "VALUE_QUADS": -(-value_size // 4)},
         )
         self.launches.append(launch)
+
+    def attend_relative(
+        self, op: Instruction, out: Tensor, q: Tensor, memory: Tensor, table: Tensor, biases: Tensor
+    ) -> None:
+        (k, v), (heads, centre, left, right) = self._memories[memory], op.ints
+        distances = Tensor(table.rows, table.width, DType.F32, self._stored(table).floats())
+        reads = {"k": k, "v": v, "distances": distances, "biases": biases}
+        sizes = {"size": table.width, "table_rows": table.count({}) // heads, "centre": centre}
+        values = {**sizes, "left": left, "right": right, "scale": float(op.real)}
+        self._rows(op, out, q, reads, values, heads)
+        self._amend(constants={"WINDOW": centre + 1})
 
     def convolve_causal(
         self,

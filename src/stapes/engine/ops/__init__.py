@@ -4,7 +4,7 @@ specification.py and search_specification.py say exactly what each op computes. 
 what lets the native kernels trust their buffers.
 """
 
-from stapes.engine.ops.attention import Memories
+from stapes.engine.ops.attention import TABLE_ALIGNMENT, Memories, RelativePositions
 from stapes.engine.ops.causal import Causal, CausalOps
 from stapes.engine.ops.convolution import ConvolutionOps, Filters
 from stapes.engine.ops.dense import Linear, Norm
@@ -18,6 +18,7 @@ from stapes.engine.ops.streams import Distances, Ring, StreamOps
 __all__ = [
     "ACTIVATIONS",
     "MAX_LANES",
+    "TABLE_ALIGNMENT",
     "Activation",
     "Causal",
     "Distances",
@@ -31,6 +32,7 @@ __all__ = [
     "Norm",
     "Ops",
     "Past",
+    "RelativePositions",
     "Ring",
 ]
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from stapes.engine.ops.recorder import Recorder
-from stapes.engine.program import Heads, Rows, Tensor
+from stapes.engine.program import Heads, Matrix, Rows, Tensor
 from stapes.engine.storage import DType
 from stapes.errors import EngineError
 
 MAX_MEMORIES = 7
+TABLE_ALIGNMENT = 64  # rows; every executor's panels of outputs divide it
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,21 @@ class Memories:
 
     each: tuple[Tensor, ...]
     ends: Tensor  # [1, len(each)]: the row after each run, the last being the count of rows
+
+
+@dataclass(frozen=True)
+class RelativePositions:
+    """Transformer-XL's, for sequences of up to `reach + 1` frames.
+
+    Each head has a run of the table's rows, padded to a multiple of TABLE_ALIGNMENT. In it, row
+    `reach + j - i` is for query i and key j.
+    """
+
+    table: Matrix  # [heads * rows, head size]
+    biases: Tensor  # [2, width], added to the query: for the keys, and for the table
+    reach: int
+    left: int  # the frames before a query that it may see
+    right: int
 
 
 class AttentionOps(Recorder):
@@ -57,6 +73,22 @@ class AttentionOps(Recorder):
         if len(each) > MAX_MEMORIES:
             raise EngineError(f"{self._name}: there can be up to {MAX_MEMORIES} memories.")
         return self._attention("attend_each", q, first.heads, (memory.ends, *each))
+
+    def attend_relative(self, q: Tensor, memory: Tensor, positions: RelativePositions) -> Tensor:
+        """Self-attention, whose scores also depend on how far apart two frames are."""
+        table, heads, reach = positions.table, memory.heads, positions.reach
+        if heads is None or heads != Heads(heads.count, table.width, table.width):
+            raise EngineError(f"{self._name}: the memory's heads are not as wide as the table.")
+        self._expect(q, memory.rows, heads.count * table.width)
+        self._expect(positions.biases, 2, q.width)
+        rows = self._split(table.count({}), heads.count)
+        is_plain = table.dtype in (DType.F32, DType.F16, DType.Q8_0)
+        if rows % TABLE_ALIGNMENT or not 0 <= 2 * reach < rows or not is_plain:
+            raise EngineError(f"{self._name}: {table} is no table for a reach of {reach}.")
+        seen = (min(max(frames, 0), reach) for frames in (positions.left, positions.right))
+        operands, ints = (q, memory, table, positions.biases), (heads.count, reach, *seen)
+        out = Tensor(q.rows, q.width)
+        return self._record("attend_relative", out, operands, ints, table.width**-0.5)
 
     def attention_map(self, q: Tensor, memory: Tensor, head: int, width: int) -> Tensor:
         """The weights with which one head of `attend` mixes the memory, padded to `width`."""

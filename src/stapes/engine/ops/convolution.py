@@ -33,11 +33,20 @@ class ConvolutionOps(Recorder):
         out = Tensor(frames, self._split(roots.width, 2) + 1)
         return self._record("power_spectrum", out, (hops, window, roots))
 
-    def convolve(self, x: Tensor, taps: Tensor) -> Tensor:
+    def convolve(
+        self,
+        x: Tensor,
+        taps: Tensor,
+        bias: Tensor | None = None,
+        *,
+        activation: Activation = "identity",
+    ) -> Tensor:
         """Convolve each channel over the rows, centred, with zeros beyond the ends."""
         self._expect(x, x.rows, x.width)
         self._expect(taps, taps.count({}), x.width)
-        return self._record("convolve", Tensor(x.rows, x.width), (x, taps))
+        self._expect(bias, 1, x.width)
+        out, ints = Tensor(x.rows, x.width), (ACTIVATIONS.index(activation),)
+        return self._record("convolve", out, (x, taps, bias), ints)
 
     def convolve_halving(
         self,

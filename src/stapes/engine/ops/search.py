@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from stapes.engine.storage import DType, Ints
 BEAM_WIDTH, SUMS_WIDTH = 6, 3
 
 # A transducer's state: these four, then its place, the place where its detour left, and the token
-# that was likeliest there. A place is a frame, the tokens emitted on it, and a match.
-# Its odds are the log probabilities of the two tokens.
+# that was likeliest there, and the durations of the two tokens. A place is a frame, the tokens
+# emitted on it, and a match. Its odds are the log probabilities of the two tokens.
 TOKEN, TOKEN_FRAME, VERDICT, ON_DETOUR = range(4)
-PLACE, FORK, FORK_TOKEN, STATE_WIDTH = 4, 9, 14, 15
+PLACE, FORK, FORK_TOKEN, TOKEN_DURATION, FORK_DURATION, STATE_WIDTH = 4, 9, 14, 15, 16, 17
 GOES_ON, WENT_BACK, NOT_NUMBERS = range(3)
 
 
@@ -80,15 +80,26 @@ class SearchOps(Recorder):
         )
 
     def advance_transducer(
-        self, ranked: Sequence[Tensor], old: tuple[Tensor, Tensor], boosts: Boosts, *, blank: int
+        self,
+        ranked: Sequence[Tensor],
+        old: tuple[Tensor, Tensor],
+        boosts: Boosts,
+        *,
+        blank: int,
+        durations: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The (state, odds) after the next token, or after all of `ranked` if none comes.
 
-        Its rows are the next frames. With no rows at all, a detour ends.
+        Its rows are the next frames. With no rows at all, a detour ends. A TDT gives
+        `durations`: for each row, the frames that its token or its blank moves the search on by.
         """
-        return self._step(
+        self._expect(durations, ranked[0].rows, 1, DType.I32)
+        results = self._step(
             "advance_transducer", ranked, old, boosts, (blank,), (STATE_WIDTH, 2), 1, 1
         )
+        step = self._instructions.pop()
+        self._instructions.append(replace(step, operands=(*step.operands, durations)))
+        return results
 
     def best_path(self, scores: Tensor, frames: Tensor, *, relative: bool) -> Tensor:
         """Dynamic time warping: the column at which the best monotonic path enters each row.

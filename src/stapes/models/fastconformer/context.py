@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from stapes.engine.ops import Distances, Filters, Ops, Ring
+from stapes.engine.ops import TABLE_ALIGNMENT, Distances, Filters, Ops, RelativePositions, Ring
 from stapes.engine.program import Tensor
-from stapes.engine.storage import DType, Floats
+from stapes.engine.storage import DType, Floats, Stored
 from stapes.models.blocks import Weights
 from stapes.models.fastconformer.blocks import Attend, Depthwise
 from stapes.models.fastconformer.settings import Settings
+
+_BATCH_NORM_EPSILON = 1e-5
 
 
 class Context(ABC):
@@ -71,6 +73,47 @@ class ChunkedContext(Context):
 
     def _ring(self, ops: Ops, rows: str) -> Ring:
         return Ring(ops.input(rows, self._size.width), self._runs)
+
+
+class FullContext(Context):
+    """A frame sees both ways, in a window of up to `frames`."""
+
+    def __init__(self, weights: Weights, size: Settings, frames: int) -> None:
+        self._reach = frames - 1
+        super().__init__(weights, size, range(self._reach, -frames, -1))
+
+    def attention(self, name: str) -> Attend:
+        weights, size = self._weights, self._size
+        projected, biases = self._positions(name)
+        rows = np.pad(
+            np.asarray(projected.data), [(0, -projected.count({}) % TABLE_ALIGNMENT), (0, 0)]
+        )
+        by_head = np.vstack(np.hsplit(rows, size.heads))
+        table = weights.executor.matrix(Stored.of(by_head), compact=weights.quantised)
+        positions = RelativePositions(
+            table, biases, self._reach, left=size.past_frames, right=size.lookaheads[0]
+        )
+        precision = DType.Q8_0 if weights.quantised else DType.F32
+
+        def attend(ops: Ops, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            return ops.attend_relative(q, ops.memorize(k, v, size.heads, precision), positions)
+
+        return attend
+
+    def depthwise(self, name: str) -> Depthwise:
+        """The BatchNorm is folded into the convolution."""
+        weights, size = self._weights, self._size
+        gain, shift, mean, variance = (
+            weights.floats(f"{name}.bn.{part}", size.width)
+            for part in ("weight", "bias", "running_mean", "running_var")
+        )
+        kernel = weights.floats(f"{name}.depthwise.weight", size.width, 1, size.taps)[:, 0].T
+        own = weights.floats(f"{name}.depthwise.bias", size.width) if size.use_bias else 0
+        with np.errstate(all="ignore"):  # bad numbers are reported when the model runs
+            scale = gain / np.sqrt(variance + _BATCH_NORM_EPSILON)
+            taps = weights.executor.constant(kernel * scale)
+            bias = weights.executor.constant((own - mean) * scale + shift)
+        return lambda ops, x: ops.convolve(x, taps, bias, activation="silu")
 
 
 def distance_vectors(distances: range, width: int) -> Floats:

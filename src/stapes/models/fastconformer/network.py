@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from stapes.audio.mel import FrontEnd, mel_filters
+from stapes.audio import SAMPLE_RATE
+from stapes.audio.mel import HOP, FrontEnd, mel_filters
 from stapes.engine.ops import Linear, Ops
-from stapes.engine.program import Program
+from stapes.engine.program import Program, Tensor
 from stapes.engine.storage import Floats
 from stapes.models.blocks import FeedForward, Weights
 from stapes.models.fastconformer.blocks import ConformerBlock, Convolution, SelfAttention
-from stapes.models.fastconformer.context import ChunkedContext, Context, load_filters
+from stapes.models.fastconformer.context import ChunkedContext, Context, FullContext, load_filters
 from stapes.models.fastconformer.settings import FFT_SIZE, WINDOW, Settings
 from stapes.models.pieces import Pieces
-from stapes.models.subsampler import Halving, Subsampler
+from stapes.models.subsampler import FACTOR, Halving, Subsampler
 from stapes.models.transducer import Lstm, Predictor, TransducerHead
 
-_LOG_FLOOR = 2**-24
+SAMPLES_PER_FRAME = FACTOR * HOP
+WINDOW_SAMPLES = 30 * SAMPLE_RATE  # the most that an encoder without chunks hears at once
+
+_LOG_FLOOR, _DEVIATION_FLOOR = 2**-24, 1e-5
 
 
 class FastConformer:
@@ -27,11 +31,15 @@ class FastConformer:
         self.pieces = Pieces.from_gguf(weights.checkpoint, size.vocabulary)
         executor = weights.executor
         window, filters = np.hanning(WINDOW), mel_filters(size.bands, FFT_SIZE)
-        self.mel = FrontEnd(executor, window, filters, lambda ops, x: ops.logarithm(x, _LOG_FLOOR))
+        self.mel = FrontEnd(executor, window, filters, self._features)
         self.subsampler = _load_subsampler(weights, size)
         self.encoder = executor.compile(_record_encoder(weights, size, self.subsampler.width))
-        out = weights.linear("joint.out", size.vocabulary, size.joint_width)
-        self.head = TransducerHead(executor, _load_predictor(weights, size), out)
+        out = weights.linear("joint.out", size.vocabulary + len(size.durations), size.joint_width)
+        self.head = TransducerHead(executor, _load_predictor(weights, size), out, size.durations)
+
+    def _features(self, ops: Ops, power: Tensor) -> Tensor:
+        x = ops.logarithm(power, _LOG_FLOOR)
+        return x if self.settings.chunked else ops.standardize(x, _DEVIATION_FLOOR, unbiased=True)
 
     def emphasize(self, samples: Floats, previous: float = 0.0) -> Floats:
         before = np.concatenate([[previous], samples], dtype=np.float64)[:-1]
@@ -41,13 +49,21 @@ class FastConformer:
         """[frames, bands]. The samples start half a window before the first frame."""
         return self.mel(emphasized, frames)[1]
 
+    def whole_log_mel(self, samples: Floats) -> Floats:
+        """Of samples that have nothing before or after them."""
+        return self.log_mel(np.pad(self.emphasize(samples), (WINDOW // 2, 0)), len(samples) // HOP)
+
 
 def _record_encoder(weights: Weights, size: Settings, inputs: int) -> Program:
-    """(features, runs, *rings) -> (encoded, projected). Weights load in the order of their use."""
+    """(features, *context's) -> (encoded, projected). Weights load in the order of their use."""
     ops, scale = Ops("encoder"), size.width**0.5 if size.xscaling else 1.0
     first = weights.linear("enc.pre_encode.out", size.width, inputs)
     x = ops.label("enc.pre_encode.out", ops.linear(ops.input("rows", inputs), first, scale=scale))
-    context = ChunkedContext(weights, size, ops)
+    context: Context
+    if size.chunked:
+        context = ChunkedContext(weights, size, ops)
+    else:
+        context = FullContext(weights, size, WINDOW_SAMPLES // SAMPLES_PER_FRAME)
     for i in range(size.layers):
         x = _load_block(weights, size, f"enc.blocks.{i}", context)(ops, x, f"enc.block.{i}")
     projected = ops.linear(x, weights.linear("joint.enc", size.joint_width, size.width))
@@ -60,7 +76,8 @@ def _load_subsampler(weights: Weights, size: Settings) -> Subsampler:
     for i in (2, 5):
         pointwise = weights.linear(name(i + 1), channels, channels, 1, 1)
         stages.append(Halving(load_filters(weights, name(i), channels, 3, 3), pointwise))
-    return Subsampler(weights.executor, stages, size.bands, padding=2, activation="relu")
+    padding = 2 if size.chunked else 1  # causal, or centred
+    return Subsampler(weights.executor, stages, size.bands, padding, activation="relu")
 
 
 def _load_block(weights: Weights, size: Settings, block: str, context: Context) -> ConformerBlock:

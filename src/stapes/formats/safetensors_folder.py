@@ -1,0 +1,122 @@
+"""A model's folder as transformers saves it: JSON files, and tensors in safetensors."""
+
+from __future__ import annotations
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, bfloat16)
+from safetensors import SafetensorError, safe_open
+
+from stapes.engine.storage import Array, DType, Stored
+from stapes.errors import ModelError, first_line
+from stapes.formats.checkpoint import Checkpoint, TensorInfo, damaged
+
+SETTINGS_FILES = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "vocab.json",
+    "added_tokens.json",
+    "merges.txt",
+)
+WEIGHTS_FILE, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
+
+# What reading a damaged or foreign file raises.
+_DAMAGE = (
+    *(OSError, SafetensorError),
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+)
+
+
+class SafetensorsFolder(Checkpoint):
+    """Tensors that get the same name are summed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._sources: dict[str, list[tuple[str, str]]] = {}  # the shard, and the name in it
+        with _explained(path):
+            self._index_tensors()
+            self._describe(self._json("config.json"))
+
+    @abstractmethod
+    def _rename(self, original: str) -> str | None:
+        """A tensor's name in GGUF, or None if it is left out."""
+
+    @abstractmethod
+    def _describe(self, config: dict[str, Any]) -> None:
+        """Fill in `settings`."""
+
+    def read(self, name: str) -> Stored:
+        with _explained(self.path):
+            first, *others = (self._read_one(*source) for source in self._sources[name])
+            return Stored.of(sum(others, first))
+
+    def close(self) -> None:
+        """Nothing stays open."""
+
+    def _read_one(self, shard: str, original: str) -> Array:
+        """The file is mapped anew each time, or all that was read of it would stay in memory."""
+        with safe_open(self.path / shard, "numpy") as file:
+            values: Array = file.get_tensor(original)
+        return values
+
+    def _json(self, name: str) -> Any:
+        return _read_json(self.path, name)
+
+    def _index_tensors(self) -> None:
+        shards, tensors = [WEIGHTS_FILE], {}
+        if not (self.path / WEIGHTS_FILE).exists() and (self.path / WEIGHTS_INDEX).exists():
+            shards = shard_names(self.path / WEIGHTS_INDEX)
+        for shard in shards:
+            with safe_open(self.path / shard, "numpy") as file:
+                for original in file.keys():  # noqa: SIM118  (not a dict)
+                    if name := self._rename(original):
+                        self._sources.setdefault(name, []).append((shard, original))
+                        shape = tuple(file.get_slice(original).get_shape())
+                        tensors[name] = TensorInfo(DType.F32, shape)
+        self.tensors = tensors
+
+
+def open_folder(path: Path, kinds: Mapping[str, type[SafetensorsFolder]]) -> Checkpoint:
+    """`kinds` has a reader for each `model_type`."""
+    with _explained(path):
+        model_type = _read_json(path, "config.json").get("model_type")
+        if model_type not in kinds:
+            raise ModelError(
+                f"{path} holds a {model_type!r} model, which stapes does not run. "
+                "`stapes models` lists those that it does."
+            )
+    return kinds[model_type](path)
+
+
+def shard_names(index: Path) -> list[str]:
+    """The files that a safetensors index names, confined to its own folder."""
+    weight_map = json.loads(index.read_text("utf-8-sig"))["weight_map"]
+    return sorted({Path(name).name for name in weight_map.values()})
+
+
+def _read_json(folder: Path, name: str) -> Any:
+    try:
+        return json.loads((folder / name).read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise damaged(folder, f"{name} is not JSON in UTF-8 ({first_line(error)})") from error
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise ModelError(
+            f"{folder} has no {Path(error.filename or WEIGHTS_FILE).name}. Give a Whisper or "
+            "Parakeet folder as transformers saves it, with its tokenizer and with safetensors."
+        ) from error
+    except KeyError as error:
+        raise damaged(folder, f"one of its files lacks {error}") from error
+    except _DAMAGE as error:
+        raise damaged(folder, f"{type(error).__name__}: {first_line(error)}") from error

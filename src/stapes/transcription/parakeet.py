@@ -1,0 +1,105 @@
+"""Runs Parakeet, a FastConformer that sees all of its input, on one window of audio."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import numpy as np
+
+from stapes.audio import SAMPLE_RATE
+from stapes.audio.level import audible
+from stapes.audio.mel import HOP
+from stapes.audio.source import Tape
+from stapes.audio.windows import Window
+from stapes.engine.sequences import Job, finished
+from stapes.engine.storage import Floats, Ints
+from stapes.errors import OptionError
+from stapes.models.blocks import Weights
+from stapes.models.fastconformer.network import SAMPLES_PER_FRAME, WINDOW_SAMPLES, FastConformer
+from stapes.models.pieces import Speller
+from stapes.search.transducer import TransducerSearch, TransducerSteps
+from stapes.transcription.agreement import Rereading
+from stapes.transcription.languages import identify_language
+from stapes.transcription.results import Token
+from stapes.transcription.scripts import scripts_of_languages, scripts_of_text, tokens_in
+from stapes.transcription.stopwatch import Stopwatch
+from stapes.transcription.transcriber import Blueprint, Options
+from stapes.transcription.windowed import Reading, WindowedTranscriber
+from stapes.transcription.words import spell
+
+_FRAME_SECONDS = SAMPLES_PER_FRAME / SAMPLE_RATE
+_SHORTEST = SAMPLE_RATE // 10  # no word fits in less
+_LAG_SECONDS = 0.03  # from a word's start to its first token; benchmarks/word_times.py measures it
+
+
+class ParakeetTranscriber(WindowedTranscriber):
+    name, window_samples = "Parakeet", WINDOW_SAMPLES
+    # A reading costs in proportion to its length. benchmarks/parakeet_streams.py chose these.
+    rereading = Rereading(step_frames=25, trim_frames=190, kept_frames=110)
+
+    def __init__(self, weights: Weights) -> None:
+        self.model, self.executor = FastConformer(weights), weights.executor
+        self.languages = self.model.settings.languages
+        self._steps = TransducerSteps(weights.executor, self.model.head)
+        self._tokens_in = cache(partial(tokens_in, spellings=self.spellings()))
+
+    def spellings(self) -> Sequence[bytes]:
+        return self.model.pieces.spellings
+
+    def blueprint(self) -> Blueprint:
+        raise OptionError(
+            "The C library does not run Parakeet. Export Whisper, Nemotron or Whistle."
+        )
+
+    def embed(self, tape: Tape) -> Floats:
+        rows = [np.empty((0, self.model.settings.width), np.float32)]
+        for samples, _ in tape.pieces(WINDOW_SAMPLES):
+            if len(samples) >= HOP:
+                rows.append(self._encode(samples, Stopwatch())[0])
+        return np.concatenate(rows)
+
+    def check(self, options: Options) -> None:
+        self.refuse(translate=options.translate, beam_size=options.beams not in (None, 1))
+
+    def read(self, window: Window, options: Options, watch: Stopwatch) -> Job[Reading]:
+        return finished(self.decode(window, options, watch))
+
+    def decode(self, window: Window, options: Options, watch: Stopwatch) -> Reading:
+        """After `options.written`, the search resumes at the frame of the last written token."""
+        samples, written = window.samples, options.written
+        if len(samples) < _SHORTEST or samples.min() == samples.max():
+            return Reading()
+        guarded = options.vad is None or options.vad
+        _, frames = self._encode(audible(samples) if guarded else samples, watch)
+
+        tokens = [Token(x.id, x.text, probability=x.probability) for x in written]
+        starts = [(x.start or 0) - window.start for x in written]
+        end = (written[-1].end or 0) - window.start if written else 0
+        first = max(round((starts[-1] + _LAG_SECONDS) / _FRAME_SECONDS), 0) if written else 0
+        prefix, speller = [x.id for x in written], Speller(self.model.pieces)
+        search = TransducerSearch(
+            self._steps, self.boosts(options.keywords), prefix, self._banned(options)
+        )
+        for token, frame, probability, duration in search.advance(frames[first:], last=True):
+            watch.note_first_token()
+            tokens.append(Token(token, speller(token), probability=probability))
+            starts.append(max([(first + frame) * _FRAME_SECONDS - _LAG_SECONDS, *starts[-1:]]))
+            end = starts[-1] + max(duration, 1) * _FRAME_SECONDS
+        watch.tokens += len(tokens) - len(written)
+        language = identify_language(spell(tokens), options.languages)
+        return Reading(language, tokens, edges=lambda: np.array([*starts, end]))
+
+    def _encode(self, samples: Floats, watch: Stopwatch) -> Sequence[Floats]:
+        """The encoder's output, and the joint's view of it."""
+        with watch.timing("mel"):
+            mel = self.model.whole_log_mel(samples)
+        with watch.timing("encode"):
+            return self.model.encoder(self.model.subsampler.whole(mel))
+
+    def _banned(self, options: Options) -> Ints | None:
+        """The model takes no language, so all that one can do is to rule out other alphabets."""
+        others = scripts_of_languages(self.languages) - scripts_of_languages(options.languages)
+        if others:
+            others -= scripts_of_text("".join(options.keywords))
+        return self._tokens_in(others) if others else None
