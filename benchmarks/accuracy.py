@@ -19,6 +19,7 @@ import stapes
 from stapes.audio.source import read_all
 from stapes.evaluate.scoring import error_rate, score
 from stapes.formats.presets import PRESETS
+from stapes.models.catalogue import CATALOGUE
 
 MOST_POINTS_OVER_F32 = {"Q8_0": 0.2, "Q4_K_M": 0.6}
 LEAST_AGREEMENT = 98
@@ -53,7 +54,17 @@ def faster_whisper_texts(name, clips):
         yield "".join(segment.text for segment in segments)
 
 
-def transformers_tokens(name, clips):
+def parakeet_tokens(clips):
+    from transformers import AutoProcessor, ParakeetForTDT
+
+    repository = CATALOGUE["parakeet"].original
+    processor, model = (x.from_pretrained(repository) for x in (AutoProcessor, ParakeetForTDT))
+    for clip in clips:
+        output = model.generate(**processor(clip["samples"], sampling_rate=16000))
+        yield [x for x in output.sequences[0].tolist() if x != model.config.blank_token_id]
+
+
+def whisper_tokens(name, clips):
     from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
     logging.set_verbosity_error()
@@ -94,7 +105,9 @@ def main():
         if preset in rates and "F32" in rates:
             targets.at_most(f"{preset}, points over F32", rates[preset] - rates["F32"], most)
     if "transformers" in args.peers and "F32" in tokens:
-        pairs = zip(tokens["F32"], transformers_tokens(args.model, clips), strict=True)
+        is_parakeet = args.model == "parakeet"
+        expected = parakeet_tokens(clips) if is_parakeet else whisper_tokens(args.model, clips)
+        pairs = zip(tokens["F32"], expected, strict=True)
         same = 100 * sum(ours == theirs for ours, theirs in pairs) / len(clips)
         targets.at_least("F32 clips with the tokens of transformers, %", same, LEAST_AGREEMENT)
     sys.exit(targets.report())

@@ -1,8 +1,8 @@
 """Each engine behind one interface: load(model, threads) gives answer(audio, request) -> text.
 
 Run as a script, it serves one engine to racing.py: it loads the model, then answers each request on
-standard input. A request is a beam size for Whisper, and for Nemotron a lookahead, "offline" or
-"load". It imports nothing that the engine itself would not.
+standard input. A request is a beam size for Whisper, "offline" for Parakeet, and for Nemotron a
+lookahead, "offline" or "load". It imports nothing that the engine itself would not.
 """
 
 import sys
@@ -55,7 +55,7 @@ def read_wav(audio):
         return np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32768)
 
 
-def load_stapes_nemotron(model, threads):
+def load_stapes_transducer(model, threads):
     import stapes
 
     loaded = stapes.load(model, threads=threads)
@@ -73,7 +73,7 @@ def load_stapes_nemotron(model, threads):
     return answer
 
 
-def load_transcribe_cpp_nemotron(model, threads):
+def load_transcribe_cpp_transducer(model, threads):
     from transcribe_cpp import Model, ParakeetStreamOptions
 
     session = Model(model, backend="cpu").session(n_threads=threads)
@@ -92,10 +92,27 @@ def load_transcribe_cpp_nemotron(model, threads):
     return answer
 
 
+def load_onnx_asr(folder, threads):
+    import onnx_asr
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return onnx_asr.load_model(
+        "nemo-conformer-tdt", folder, quantization="int8", sess_options=options
+    )
+
+
+def load_onnx_runtime(folder, threads):
+    model = load_onnx_asr(folder, threads)
+    return lambda audio, _: model.recognize(read_wav(audio))
+
+
 NEMOTRON_LOADERS = {
-    "stapes": load_stapes_nemotron,
-    "transcribe.cpp": load_transcribe_cpp_nemotron,
+    "stapes": load_stapes_transducer,
+    "transcribe.cpp": load_transcribe_cpp_transducer,
 }
+PARAKEET_LOADERS = NEMOTRON_LOADERS | {"ONNX Runtime": load_onnx_runtime}
 LOADERS = {
     "stapes": load_stapes,
     "faster-whisper": load_faster_whisper,
@@ -117,7 +134,9 @@ def convert_for_faster_whisper(name, scratch):
 
 if __name__ == "__main__":
     family, engine, model, threads, audio = sys.argv[1:]
-    loaders = {"whisper": LOADERS, "nemotron": NEMOTRON_LOADERS}[family]
+    loaders = {"whisper": LOADERS, "nemotron": NEMOTRON_LOADERS, "parakeet": PARAKEET_LOADERS}[
+        family
+    ]
     answer = loaders[engine](model, int(threads))
     for line in sys.stdin:
         start = time.perf_counter()

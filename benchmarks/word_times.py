@@ -3,7 +3,7 @@
     python benchmarks/word_times.py MANIFEST [--model whisper-base] [--peer]
 
 Records need `words`, each with `word`, `start` and `end`. Words that were recognised rightly are
-compared, at both ends. Exits with 1 if the target for English is missed.
+compared, at both ends. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from targets import Targets
 
 import stapes
 
-MOST_MEAN_MS = 70
+MOST_MEAN_MS, MOST_START_MS = 70, 55
 
 
 def misses_ms(clip, words):
@@ -45,15 +45,22 @@ def main():
         engines["faster-whisper"] = lambda *clip: [
             word for part in peer.transcribe(*clip, word_timestamps=True)[0] for word in part.words
         ]
-    print("| | Language | Words | Mean error (ms) | Within 100 ms |\n|---|---|---:|---:|---:|")
+    print("| | Language | Words | Mean error (ms) | Of starts | Within 100 ms |")
+    print("|---|---|---:|---:|---:|---:|")
+    starts = []
     for language in sorted({clip["language"] for clip in clips}):
         own = [clip for clip in clips if clip["language"] == language]
         for engine, words in engines.items():
             errors = np.abs([x for c in own for x in misses_ms(c, words(c["samples"], language))])
-            figures = f"{len(errors)} | {errors.mean():.0f} | {np.mean(errors <= 100):.0%}"
-            print(f"| {engine} | {language} | {figures} |", flush=True)
+            figures = (
+                f"{errors.mean():.0f} | {errors[:, 0].mean():.0f} | {np.mean(errors <= 100):.0%}"
+            )
+            print(f"| {engine} | {language} | {len(errors)} | {figures} |", flush=True)
+            starts += errors[:, 0].tolist() if engine == "stapes" else []
             if (engine, language) == ("stapes", "en"):
                 targets.at_most("Mean error in English, ms", errors.mean(), MOST_MEAN_MS)
+    if args.model == "parakeet":
+        targets.at_most("Mean error of starts, ms", np.mean(starts), MOST_START_MS)
     sys.exit(targets.report())
 
 

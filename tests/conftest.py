@@ -60,6 +60,7 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STAPES_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("STAPES_BACKEND", "cpu")  # whatever this machine has; gpu/ asks for more
+        patch.setenv("STAPES_MODEL", "whisper-base")  # or `auto` would download Parakeet
         yield
 
 

@@ -80,7 +80,8 @@ def test_norms_and_gates(executor, size):
 @each("case", [(1, 9), (3, 9), (40, 4)])
 def test_convolve(executor, case):
     def build(ops, executor, x):
-        return ops.convolve(x, executor.constant(normal(case[1], 37)))
+        taps, bias = executor.constant(normal(case[1], 37)), executor.constant(normal(37))
+        return ops.convolve(x, taps), ops.convolve(x, taps, bias, activation="silu")
 
     all_close(executor, build, normal(case[0], 37), atol=1e-5)
 

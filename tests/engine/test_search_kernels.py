@@ -1,5 +1,7 @@
 """The front end's ops and the searches' steps, against their specifications."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -71,12 +73,17 @@ def test_the_beams_step(executor, temperature):
     assert len(np.unique(beams[:, :, 3])) > 3  # several keywords were begun
 
 
-def test_the_transducers_step(executor):
-    def step(ops, ranked, old, boosts):
-        return ops.advance_transducer(ranked, old, boosts, blank=0)
+@each("is_tdt", [False, True])
+def test_the_transducers_step(executor, is_tdt):
+    durations = np.random.default_rng(1).integers(0, 4, (150, 2, 1), np.int32)
+    coming = cycle(durations)
 
-    states = assert_equal_steps(executor, step, (np.zeros(search.STATE_WIDTH), np.zeros(2)), 2)[
-        :, 0
-    ]
+    def step(ops, ranked, old, boosts):
+        own = executor.constant(next(coming), DType.I32) if is_tdt else None
+        return ops.advance_transducer(ranked, old, boosts, blank=0, durations=own)
+
+    first = np.zeros(search.STATE_WIDTH), np.zeros(2)
+    states = assert_equal_steps(executor, step, first, 2)[:, 0]
+    assert {*states[:, search.TOKEN_DURATION]} == ({0, 1, 2, 3} if is_tdt else {0})
     left = states[1:][np.diff(states[:, search.ON_DETOUR]) < 0]
     assert {*left[:, search.VERDICT]} == {search.GOES_ON, search.WENT_BACK}

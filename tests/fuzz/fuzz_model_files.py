@@ -24,8 +24,8 @@ import atheris
 
 with atheris.instrument_imports(include=["stapes.formats", "stapes.models"]):
     import stapes.api
-    import stapes.models.needle
     import stapes.models.fastconformer.network
+    import stapes.models.needle
     import stapes.models.whisper
     import stapes.models.whistle
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from engine import test_kernels as dense
 from engine import test_lane_kernels as lanes
+from engine import test_relative_attention as relative
 from engine import test_stream_kernels as streams
 from numpy.testing import assert_array_equal
 
@@ -31,6 +32,7 @@ test_transpose = dense.test_transpose
 test_convolve_halving = dense.test_convolve_halving
 test_unfold = dense.test_unfold
 test_attention = dense.test_attention
+test_relative_attention = relative.test_relative_attention
 test_coded_linear = lanes.test_coded_linear
 test_coded_rows = lanes.test_a_coded_row_does_not_depend_on_its_batch
 test_convolve = lanes.test_convolve

@@ -11,8 +11,8 @@ from stapes.engine.cpu import CpuExecutor
 from stapes.engine.gpu import executor as gpus
 from stapes.engine.gpu.link import Adapter, Link
 from stapes.engine.profile import Profile
-from support import command, digits, needs
-from support.kernels import each
+from support import command, digits, needs, parakeet_stand_in
+from support.kernels import each, relative_error
 from support.server import SPEECH
 
 
@@ -55,6 +55,14 @@ def test_the_trained_models_give_the_cpus_words(path, lookahead):
             return [*(model.transcribe(clip).text for clip in clips), *live]
 
     assert stages_on_the_gpu(on_gpu, lambda: texts(on_gpu)) == texts(on_cpu)
+
+
+@each(("preset", "limit"), [("F32", 1e-4), ("Q8_0", 0.08)])
+def test_parakeets_encoder_gives_what_it_gives_on_the_cpu(tmp_path, preset, limit):
+    folder = parakeet_stand_in.write_folder(tmp_path / "m")
+    on_gpu, on_cpu = (stapes.load(folder, preset, backend) for backend in ("vulkan", "cpu"))
+    encoded = stages_on_the_gpu(on_gpu, lambda: on_gpu.embed(needs.SAMPLE))
+    assert relative_error(encoded, on_cpu.embed(needs.SAMPLE)) < limit
 
 
 @pytest.fixture

@@ -139,7 +139,7 @@ def test_the_older_header_streams_at_every_lookahead(nemotron, nemotron_weights,
     ("changes", "cause"),
     [
         ({"head_kind": None}, "head_kind 'tdt'"),
-        ({"att_context_style": "regular"}, "only 'chunked_limited'"),
+        ({"att_context_style": "regular"}, "conv_norm_type 'layer_norm'"),
         ({"normalize": "per_feature"}, "normalize 'per_feature'"),
         ({"stt.parakeet.prompt.num_prompts": 128}, "num_prompts 128"),
         ({"n_heads": 7}, "into 7 heads"),

@@ -116,6 +116,7 @@ def transducer(after_sio, keywords):
         return [logits]
 
     head = SimpleNamespace(vocabulary=len(PIECES) + 1, width=1, start=[0], join=join)
+    head.durations = []
     head.predict = lambda token: [token.item()]
     return TransducerSearch(TransducerSteps(CpuExecutor(1), head), keywords)
 
@@ -139,7 +140,7 @@ def test_a_transducer_keeps_a_detour_only_if_it_completes_a_keyword(
         emitted += search.advance(audio[start : start + feed].astype(np.float32))
     emitted += search.advance(np.empty((0, 1), np.float32), last=True)
     timed = [*zip(expected, (0, 2), strict=True), *[(6, 4)] * (frames > 4)]
-    assert [(token, frame) for token, frame, _ in emitted] == timed
+    assert [(token, frame) for token, frame, *_ in emitted] == timed
     assert not search.pending
 
 

@@ -11,8 +11,9 @@ from stapes.exporting.keeper import Keeper, program_of
 from stapes.exporting.writer import Contents, write
 from stapes.files import replacing
 from stapes.models.store import ModelName, fetch
-from stapes.transcription.families import open_transcriber
+from stapes.transcription.families import is_parakeet, open_transcriber
 from stapes.transcription.languages import ALIASES
+from stapes.transcription.transcriber import not_exportable
 from stapes.transcription.words import UNSPACED_LANGUAGES
 
 
@@ -38,6 +39,8 @@ def export(
 
 
 def gather(source: Path, quant: str | None = None, depth: int | None = None) -> Contents:
+    if is_parakeet(source):
+        raise not_exportable("Parakeet")
     keeper = Keeper()
     model = open_transcriber(source, keeper, str(quant).upper() == "F32", depth)
     blueprint, detector = model.blueprint(), model.detector

@@ -11,7 +11,7 @@ from stapes.formats.checkpoint import Checkpoint
 
 _CONTROL = 3  # in tokenizer.ggml.token_type
 _BYTE = re.compile("<0x([0-9A-F]{2})>")
-_TAG = re.compile(r"<\|.*\|>|<pad>")  # Parakeet's control tokens, which its files type as text
+_TAG = re.compile(r"<\|.*\|>|<pad>|<unk>")  # no text, though files do not type them as control
 
 
 def piece_bytes(piece: str) -> bytes:

@@ -23,7 +23,7 @@ from stapes.transcription.parakeet import ParakeetTranscriber
 from stapes.transcription.results import Passage
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.stream import Stream
-from stapes.transcription.transcriber import Blueprint, Options, Transcriber
+from stapes.transcription.transcriber import Options, Transcriber
 from stapes.transcription.whisper import WhisperTranscriber
 
 log = logging.getLogger("stapes")
@@ -124,6 +124,3 @@ class AutoTranscriber(Transcriber):
 
     def spellings(self) -> Sequence[bytes]:
         return self.members.whisper().spellings()
-
-    def blueprint(self) -> Blueprint:
-        return self.members.whisper().blueprint()

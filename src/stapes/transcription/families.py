@@ -24,6 +24,14 @@ def open_transcriber(
     return transcriber
 
 
+def is_parakeet(path: Path) -> bool:
+    if is_cact(path):
+        return False
+    with GgufFile(path) as checkpoint:
+        architecture = checkpoint.setting("general.architecture", str, "unnamed")
+        return architecture == "parakeet" and not is_chunked(checkpoint)
+
+
 def _open(path: Path, executor: Executor, exact: bool, depth: int | None) -> Transcriber:
     if is_cact(path):
         from stapes.models.whistle import Whistle

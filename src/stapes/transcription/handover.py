@@ -14,7 +14,7 @@ from stapes.engine.storage import Floats
 from stapes.transcription.parakeet import ParakeetTranscriber
 from stapes.transcription.results import Passage
 from stapes.transcription.stopwatch import Stopwatch
-from stapes.transcription.transcriber import Blueprint, Options
+from stapes.transcription.transcriber import Options
 from stapes.transcription.whisper import WhisperTranscriber
 from stapes.transcription.windowed import Reading, WindowedTranscriber, language_of
 
@@ -42,9 +42,6 @@ class HandoverTranscriber(WindowedTranscriber):
 
     def spellings(self) -> Sequence[bytes]:
         return self._parakeet.spellings()
-
-    def blueprint(self) -> Blueprint:
-        return self._parakeet.blueprint()
 
     def settle_language(self, options: Options, language: str) -> Options:
         is_known = language in self._parakeet.languages

@@ -14,7 +14,6 @@ from stapes.audio.source import Tape
 from stapes.audio.windows import Window
 from stapes.engine.sequences import Job, finished
 from stapes.engine.storage import Floats, Ints
-from stapes.errors import OptionError
 from stapes.models.blocks import Weights
 from stapes.models.fastconformer.network import SAMPLES_PER_FRAME, WINDOW_SAMPLES, FastConformer
 from stapes.models.pieces import Speller
@@ -24,7 +23,7 @@ from stapes.transcription.languages import identify_language
 from stapes.transcription.results import Token
 from stapes.transcription.scripts import scripts_of_languages, scripts_of_text, tokens_in
 from stapes.transcription.stopwatch import Stopwatch
-from stapes.transcription.transcriber import Blueprint, Options
+from stapes.transcription.transcriber import Options
 from stapes.transcription.windowed import Reading, WindowedTranscriber
 from stapes.transcription.words import spell
 
@@ -46,11 +45,6 @@ class ParakeetTranscriber(WindowedTranscriber):
 
     def spellings(self) -> Sequence[bytes]:
         return self.model.pieces.spellings
-
-    def blueprint(self) -> Blueprint:
-        raise OptionError(
-            "The C library does not run Parakeet. Export Whisper, Nemotron or Whistle."
-        )
 
     def embed(self, tape: Tape) -> Floats:
         rows = [np.empty((0, self.model.settings.width), np.float32)]

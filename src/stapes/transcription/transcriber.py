@@ -47,6 +47,10 @@ class Blueprint:
     numbers: Mapping[str, Sequence[int]]
 
 
+def not_exportable(family: str) -> OptionError:
+    return OptionError(f"The C library does not run {family}. Export Whisper, Nemotron or Whistle.")
+
+
 class Transcriber(ABC):
     name: str  # of the family
     path: Path
@@ -71,8 +75,9 @@ class Transcriber(ABC):
     def spellings(self) -> Sequence[bytes]:
         """What each token adds to a text."""
 
-    @abstractmethod
-    def blueprint(self) -> Blueprint: ...
+    def blueprint(self) -> Blueprint:
+        """Only the families that the C library runs have one."""
+        raise not_exportable(self.name)
 
     def choose(self, options: Options) -> Transcriber:
         """The transcriber that serves these options."""
