@@ -1,7 +1,8 @@
-"""Many live streams of Nemotron beside transcribe.cpp, and Whisper streamed beside offline.
+"""Many live streams of Nemotron beside transcribe.cpp, and the others streamed beside offline.
 
     python benchmarks/streams.py nemotron AUDIO.wav MODEL.gguf [--streams 12 16 20]
     python benchmarks/streams.py whisper MANIFEST [--model whisper-base]
+    python benchmarks/streams.py parakeet MANIFEST [--model auto]
 
 Each Nemotron stream has a thread, and is fed a chunk of 160 ms at a time, at its own phase. A
 chunk's delay runs from when its audio was complete. Exits with 1 if a target is missed.
@@ -11,6 +12,7 @@ import argparse
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from time import perf_counter, sleep
@@ -23,6 +25,7 @@ from targets import Targets
 import stapes
 from stapes.audio import SAMPLE_RATE
 from stapes.audio.source import read_all
+from stapes.transcription.words import split_words, to_words
 
 LOOKAHEAD, CHUNK, SECONDS = 1, 2560, 30
 CHUNK_SECONDS = CHUNK / SAMPLE_RATE
@@ -88,7 +91,15 @@ def nemotron(args, targets):
     targets.at_most("Finishing, in chunks' compute time", finish / chunk, 2)
 
 
-def whisper(args, targets):
+@dataclass
+class Streamed:
+    times_real_time: float
+    points_worse: float
+    lags: list[float]  # seconds of audio from each word's end to the feed that commits it
+    changed: int  # recordings whose committed text was revised
+
+
+def stream_beside_offline(args, feed):
     from accuracy import word_error_rate
 
     model, manifest = stapes.load(args.model, threads=2), Path(args.manifest)
@@ -98,19 +109,35 @@ def whisper(args, targets):
         samples, stream, text = read_all(manifest.parent / clip["audio"]), model.stream(), ""
         offline.append(model.transcribe(samples).text)
         began = perf_counter()
-        for second, start in enumerate(range(0, len(samples), SAMPLE_RATE), 1):
-            update = stream.feed(samples[start : start + SAMPLE_RATE])
+        for start in range(0, len(samples), feed):
+            update = stream.feed(samples[start : start + feed])
             text += update.text
-            lags += [second - token.end for token in update.tokens]
+            words = to_words(split_words(update.tokens))
+            lags += [(start + feed) / SAMPLE_RATE - word.end for word in words]
         live.append(stream.finish().text)
         seconds += perf_counter() - began
         changed += not live[-1].startswith(text)
     rates = [word_error_rate(clips, texts) for texts in (offline, live)]
     print("Word error rate: {:.2f}% offline, {:.2f}% streamed.".format(*rates))
-    print(f"A word is committed a median of {median(lags):.1f} s of audio after its end.")
-    targets.at_least("Times real time", sum(clip["duration"] for clip in clips) / seconds, 1)
-    targets.at_most("Points worse than offline", rates[1] - rates[0], 1.5)
-    targets.at_most("Recordings whose committed text changed", changed, 0)
+    delays = "a median of {:.1f} s, 95% within {:.1f} s, and all within {:.1f} s"
+    print(f"From a word's end to its commit: {delays.format(*np.percentile(lags, [50, 95, 100]))}.")
+    speed = sum(clip["duration"] for clip in clips) / seconds
+    return Streamed(speed, rates[1] - rates[0], lags, changed)
+
+
+def whisper(args, targets):
+    streamed = stream_beside_offline(args, SAMPLE_RATE)
+    targets.at_least("Times real time", streamed.times_real_time, 1)
+    targets.at_most("Points worse than offline", streamed.points_worse, 1.5)
+    targets.at_most("Recordings whose committed text changed", streamed.changed, 0)
+
+
+def parakeet(args, targets):
+    streamed = stream_beside_offline(args, SAMPLE_RATE // 10)
+    targets.at_least("Times real time", streamed.times_real_time, 2)
+    targets.at_most("Points worse than offline", streamed.points_worse, 1)
+    targets.at_most("Seconds to commit 95% of words", np.percentile(streamed.lags, 95), 2)
+    targets.at_most("Recordings whose committed text changed", streamed.changed, 0)
 
 
 def main():
@@ -125,6 +152,10 @@ def main():
     mode.add_argument("manifest")
     mode.add_argument("--model", default="whisper-base")
     mode.set_defaults(run=whisper)
+    mode = modes.add_parser("parakeet")
+    mode.add_argument("manifest")
+    mode.add_argument("--model", default="auto")
+    mode.set_defaults(run=parakeet)
     args, targets = parser.parse_args(), Targets()
     args.run(args, targets)
     sys.exit(targets.report())

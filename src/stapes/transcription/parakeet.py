@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -13,12 +14,13 @@ from stapes.audio.mel import HOP
 from stapes.audio.source import Tape
 from stapes.audio.windows import Window
 from stapes.engine.sequences import Job, finished
-from stapes.engine.storage import Floats, Ints
+from stapes.engine.storage import Array, Floats, Ints
 from stapes.models.blocks import Weights
 from stapes.models.fastconformer.network import SAMPLES_PER_FRAME, WINDOW_SAMPLES, FastConformer
 from stapes.models.pieces import Speller
-from stapes.search.transducer import TransducerSearch, TransducerSteps
+from stapes.search.transducer import Emission, TransducerSearch, TransducerSteps
 from stapes.transcription.agreement import Rereading
+from stapes.transcription.emission_times import USUAL_LAG, token_starts
 from stapes.transcription.languages import identify_language
 from stapes.transcription.results import Token
 from stapes.transcription.scripts import scripts_of_languages, scripts_of_text, tokens_in
@@ -29,12 +31,11 @@ from stapes.transcription.words import spell
 
 _FRAME_SECONDS = SAMPLES_PER_FRAME / SAMPLE_RATE
 _SHORTEST = SAMPLE_RATE // 10  # no word fits in less
-_LAG_SECONDS = 0.03  # from a word's start to its first token; benchmarks/word_times.py measures it
 
 
 class ParakeetTranscriber(WindowedTranscriber):
     name, window_samples = "Parakeet", WINDOW_SAMPLES
-    # A reading costs in proportion to its length. benchmarks/parakeet_streams.py chose these.
+    # A reading costs in proportion to its length. benchmarks/streams.py chose these.
     rereading = Rereading(step_frames=25, trim_frames=190, kept_frames=110)
 
     def __init__(self, weights: Weights) -> None:
@@ -67,22 +68,35 @@ class ParakeetTranscriber(WindowedTranscriber):
         guarded = options.vad is None or options.vad
         _, frames = self._encode(audible(samples) if guarded else samples, watch)
 
-        tokens = [Token(x.id, x.text, probability=x.probability) for x in written]
-        starts = [(x.start or 0) - window.start for x in written]
-        end = (written[-1].end or 0) - window.start if written else 0
-        first = max(round((starts[-1] + _LAG_SECONDS) / _FRAME_SECONDS), 0) if written else 0
-        prefix, speller = [x.id for x in written], Speller(self.model.pieces)
-        search = TransducerSearch(
-            self._steps, self.boosts(options.keywords), prefix, self._banned(options)
+        kept = [(x.start or 0) - window.start for x in written]
+        first = max(round((kept[-1] + USUAL_LAG) / _FRAME_SECONDS), 0) if written else 0
+        emissions = self._search(frames[first:], options, watch)
+        speller = Speller(self.model.pieces)
+        new = [Token(x.token, speller(x.token), probability=x.probability) for x in emissions]
+        tokens = [*(replace(x, start=None, end=None) for x in written), *new]
+
+        @cache
+        def edges() -> Array:
+            if not new:
+                return np.array([*kept, (written[-1].end or 0) - window.start if written else 0])
+            emitted = np.array([first + x.frame for x in emissions]) * _FRAME_SECONDS
+            starts = token_starts(emitted, [x.text for x in new], samples)
+            end = emitted[-1] + max(emissions[-1].duration, 1) * _FRAME_SECONDS
+            return np.maximum.accumulate([*kept, *starts, end])
+
+        return Reading(identify_language(spell(tokens), options.languages), tokens, edges=edges)
+
+    def _search(self, frames: Floats, options: Options, watch: Stopwatch) -> list[Emission]:
+        prefix, keywords = [x.id for x in options.written], self.boosts(options.keywords)
+        search, emissions = (
+            TransducerSearch(self._steps, keywords, prefix, self._banned(options)),
+            [],
         )
-        for token, frame, probability, duration in search.advance(frames[first:], last=True):
+        for emission in search.advance(frames, last=True):
             watch.note_first_token()
-            tokens.append(Token(token, speller(token), probability=probability))
-            starts.append(max([(first + frame) * _FRAME_SECONDS - _LAG_SECONDS, *starts[-1:]]))
-            end = starts[-1] + max(duration, 1) * _FRAME_SECONDS
-        watch.tokens += len(tokens) - len(written)
-        language = identify_language(spell(tokens), options.languages)
-        return Reading(language, tokens, edges=lambda: np.array([*starts, end]))
+            emissions.append(emission)
+        watch.tokens += len(emissions)
+        return emissions
 
     def _encode(self, samples: Floats, watch: Stopwatch) -> Sequence[Floats]:
         """The encoder's output, and the joint's view of it."""
