@@ -2,6 +2,7 @@
 
 import io
 
+import av
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stapes import AudioError
-from stapes.audio.source import Tape, read_all, read_blocks
+from stapes.audio.source import About, Tape, read_all, read_blocks
 from support import needs
 from support.sound import encoded, tone, wav
 
@@ -91,3 +92,23 @@ def test_a_tape_shows_the_same_samples_however_they_arrive(sizes, moves):
         tape.advance(int(share * len(seen)))
         position += int(share * len(seen))
         assert tape.position == position
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [("wav", "pcm_s16le"), ("flac", "flac"), ("matroska", "flac")])
+def test_tags_that_are_not_utf_8_do_no_harm(kind):
+    data = io.BytesIO()
+    with av.open(data, "w", kind[0]) as container:
+        stream = container.add_stream(kind[1], 8000, layout="mono")
+        container.metadata["title"] = stream.metadata["title"] = "Caf?"
+        stream.metadata["language"] = "fr?"
+        frame = av.AudioFrame.from_ndarray(tone(8000)[None].astype(np.float32), "flt", "mono")
+        frame.sample_rate, frame.pts = 8000, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    broken = data.getvalue().replace(b"Caf?", b"Caf\xe9").replace(b"fr?", b"fr\xe9")
+    assert b"Caf\xe9" in broken
+    about = About()
+    assert (len(read_all(io.BytesIO(broken), about)), about.rate) == (40000, 8000)
+    with pytest.raises(AudioError, match="no audio track 1") as caught:
+        list(read_blocks(io.BytesIO(broken), track=1))
+    assert str(caught.value).isprintable()

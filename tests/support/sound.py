@@ -38,6 +38,10 @@ def encoded(tracks, container_format, codec, rate=16000):
     with av.open(data, "w", container_format, options) as container:
         streams = [container.add_stream(codec, rate, layout="mono") for _ in tracks]
         for stream, samples in zip(streams, tracks, strict=True):
+            if container_format == "adts":
+                # With no clock, a loss is timed by its bytes. Left to choose, some of FFmpeg's
+                # versions raise their bit rate by half over the first seconds of a tone.
+                stream.codec_context.bit_rate = 2 * rate
             frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
             frame.sample_rate, frame.pts = rate, 0
             container.mux([*stream.encode(frame), *stream.encode(None)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain, groupby
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
@@ -20,6 +20,10 @@ from stapes.errors import AudioError, first_line
 
 # FFmpeg gets an open file and no protocols, so a playlist inside a file can open nothing else.
 _OPTIONS = {"protocol_whitelist": "none"}
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told not to.
+_LENIENCE: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 
 
 def decode(file: BinaryIO, about: About, track: int | None) -> Iterator[Array]:
@@ -27,7 +31,7 @@ def decode(file: BinaryIO, about: About, track: int | None) -> Iterator[Array]:
     try:
         with open_inlet(file) as inlet, _open(inlet) as opened:
             stream, about.piped = _choose(opened, about.name, track), inlet.piped
-            about.rate = stream.rate if stream.codec_context else None
+            about.rate = stream.codec_context.sample_rate if stream.codec_context else None
             if opened.duration and opened.duration > 0 and hasattr(inlet, "seek"):
                 about.seconds = opened.duration / av.time_base
             # Files that were joined end to end can change their rate or their channels midway.
@@ -40,14 +44,23 @@ def decode(file: BinaryIO, about: About, track: int | None) -> Iterator[Array]:
         ) from error
 
 
+def has_audio_track(file: BinaryIO) -> bool:
+    try:
+        with open_inlet(file) as inlet, _open(inlet) as opened:
+            return bool(opened.streams.audio)
+    except (av.FFmpegError, ValueError):
+        return False
+
+
 def _open(inlet: Inlet) -> InputContainer:
-    return av.open(
+    opened: InputContainer = av.open(
         cast(BinaryIO, inlet),
         "r",
         container_options=_OPTIONS | ({"ignore_length": "1"} if inlet.endless_wav else {}),
-        metadata_errors="ignore",
         buffer_size=READ_BYTES,
+        **_LENIENCE,
     )
+    return opened
 
 
 def _choose(container: InputContainer, name: str, track: int | None) -> av.AudioStream:
@@ -58,9 +71,14 @@ def _choose(container: InputContainer, name: str, track: int | None) -> av.Audio
         default = av.stream.Disposition.default
         return max(tracks, key=lambda x: (x.codec_context is not None, default in x.disposition))
     if track >= len(tracks):
-        listed = ", ".join(f"{i} ({x.language or 'no language'})" for i, x in enumerate(tracks))
+        listed = ", ".join(f"{i} ({_language(x)})" for i, x in enumerate(tracks))
         raise AudioError(f"{name} has no audio track {track}. Choose among {listed}.")
     return tracks[track]
+
+
+def _language(track: av.AudioStream) -> str:
+    """A tag that is not UTF-8 may come with lone surrogates, which no message can carry."""
+    return "".join(filter(str.isprintable, track.language or "")) or "no language"
 
 
 def _signal_format(frame: av.AudioFrame | float) -> tuple[int, str, str] | None:
