@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from stapes.errors import OptionError, first_line
 
 MAX_LIST_BYTES = 256 << 20
 
+_MOST_NAME_BYTES = 230  # of the 255 that file systems allow
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
@@ -42,14 +44,27 @@ def replacing(path: Path) -> Iterator[Path]:
         yield path  # a device or a pipe must be written to, not replaced
         return
     path = path.resolve()
-    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
+    partial = partial_path(path)
     try:
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
+        _flush(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def partial_path(path: Path) -> Path:
+    """A new name beside `path`, which is not too long even if that one nearly is."""
+    start = os.fsencode(path.name)[:_MOST_NAME_BYTES].decode(errors="ignore")
+    return path.with_name(f"{start}.{os.urandom(4).hex()}.partial")
+
+
+def _flush(path: Path) -> None:
+    """The file may be read-only, and must stay so: a hard link shares its source's rights."""
+    needs_writing = sys.platform == "win32"  # which flushes no other file
+    if not needs_writing or os.access(path, os.W_OK):
+        with path.open("rb+" if needs_writing else "rb") as file:
+            os.fsync(file.fileno())
 
 
 def link_or_copy(source: Path, path: Path) -> None:
