@@ -101,7 +101,7 @@ def test_convert_then_quantize(run, folder, tmp_path):
     assert run("quantize", full, small, "--quant", "Q4_K_M")[:2] == (0, f"{small}\n")
     with GgufFile(small) as file:
         assert file.tensors["enc.blocks.0.ffn.fc1.weight"].dtype.name == "Q4_K"
-    assert "destroy the source" in run("quantize", full, full, "--quant", "Q8_0")[2]
+    assert "destroy an input" in run("quantize", full, full, "--quant", "Q8_0")[2]
 
 
 def test_models_shows_what_is_cached(run, tmp_path, monkeypatch):

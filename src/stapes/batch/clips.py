@@ -11,17 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stapes.audio import SAMPLE_RATE
+from stapes.audio import MEDIA_SUFFIXES, SAMPLE_RATE
 from stapes.audio.source import About, Audio, Tape, read_blocks
 from stapes.errors import AudioError, OptionError, first_line
 from stapes.files import numbered_lines
 
 _MANIFEST_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_MEDIA_SUFFIXES = (
-    ".3g2 .3gp .aac .ac3 .aif .aifc .aiff .amr .ape .au .avi .awb .caf .dts .eac3 .flac .flv .m2ts "
-    ".m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpeg .mpg .mpga .mts .oga .ogg .ogv .opus .sph "
-    ".spx .ts .w64 .wav .wave .weba .webm .wma .wmv .wv"
-)
 _FIELDS: dict[str, tuple[type, ...]] = {
     "id": (str, int),
     "audio": (str,),
@@ -111,9 +106,13 @@ def _to_clip(record: dict[str, Any], folder: Path, number: int) -> Clip:
     )
 
 
+def librispeech_transcripts(folder: Path) -> Iterator[Path]:
+    return (Path(name) for name in _walk(folder) if name.endswith(".trans.txt"))
+
+
 def read_librispeech(folder: Path) -> list[Clip]:
     clips = []
-    for transcript in (Path(name) for name in _walk(folder) if name.endswith(".trans.txt")):
+    for transcript in librispeech_transcripts(folder):
         for _, line in numbered_lines(transcript):
             name, _, text = line.partition(" ")
             clips.append(
@@ -138,9 +137,8 @@ def _clips(name: str, is_named: bool) -> list[Clip]:
     if is_named and not os.path.isdir(name):
         is_manifest = name.lower().endswith(_MANIFEST_SUFFIXES)
         return read_manifest(Path(name)) if is_manifest else [Clip(os.path.abspath(name))]
-    suffixes = tuple(_MEDIA_SUFFIXES.split())
     files = _walk(Path(name)) if os.path.isdir(name) else [name]
-    return [Clip(os.path.abspath(file)) for file in files if file.lower().endswith(suffixes)]
+    return [Clip(os.path.abspath(file)) for file in files if file.lower().endswith(MEDIA_SUFFIXES)]
 
 
 def _walk(folder: Path) -> Iterator[str]:

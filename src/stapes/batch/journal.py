@@ -34,6 +34,9 @@ class Journal:
             self._append(json.dumps(record, ensure_ascii=False) + "\n")
             self._failed[_key(record)] = "error" in record
 
+    def check_first_line(self) -> None:
+        next(self._lines(), None)
+
     def recover(self) -> None:
         """Learn what is done, and drop a last line that a crash tore."""
         whole_bytes, line = 0, b"\n"
@@ -93,12 +96,22 @@ class Journal:
             )
 
 
-@contextmanager
-def open_journal(path: Path, settings: str) -> Iterator[Journal]:
+def lock_path(path: Path) -> Path:
+    return Path(f"{os.path.realpath(path)}.lock")
+
+
+def check_journal(path: Path, settings: str) -> None:
+    """Refuse, without changing it, what is plainly no file for this batch's results."""
     if path.exists() and not path.is_file():
         raise OptionError(f"{path} is not a plain file. Leave --output out to print the results.")
+    Journal(path, settings).check_first_line()
+
+
+@contextmanager
+def open_journal(path: Path, settings: str) -> Iterator[Journal]:
+    check_journal(path, settings)
     try:
-        lock = FileLock(f"{path.resolve()}.lock").acquire(blocking=False)
+        lock = FileLock(lock_path(path)).acquire(blocking=False)
     except Timeout as error:
         raise OptionError(f"Another batch is writing {path}. Wait for it, or stop it.") from error
     with lock:

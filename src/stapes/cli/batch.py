@@ -32,7 +32,8 @@ from stapes.cli.common import (
     report,
     with_device,
 )
-from stapes.cli.output import check_output, explained_writing
+from stapes.cli.output import explained_writing
+from stapes.cli.overwriting import check_output
 from stapes.cli.progress import Bar
 from stapes.errors import require_count
 from stapes.models.catalogue import DEFAULT_MODEL
@@ -82,7 +83,7 @@ def batch(
     from stapes.audio.source import MAX_TRACK
     from stapes.batch.clips import find_clips
     from stapes.batch.job import Job
-    from stapes.batch.journal import open_journal
+    from stapes.batch.journal import check_journal, lock_path, open_journal
     from stapes.engine.cpu import MAX_THREADS
 
     if quiet:
@@ -95,9 +96,13 @@ def batch(
     options |= {"translate": translate, "word_timestamps": word_timestamps}
     model = os.path.abspath(model) if os.path.exists(model) else model
     job = Job(model, quant, depth, options, with_device(backend, device))
-    if output:
-        check_output(output, [*inputs, model, str(keywords_file)])
     clips = find_clips(inputs)
+    if output:
+        read = [*inputs, keywords_file, *(clip.file for clip in clips)]
+        check_output(output, read, [model])
+        with explained_writing(output):
+            check_journal(output, job.settings)
+        check_output(lock_path(output), read, [model])
     is_on_cpu = job.check()
     if ray in (None, "local"):  # what was found here then holds for the workers
         job = replace(job, backend="cpu") if is_on_cpu else job

@@ -26,7 +26,8 @@ from stapes.cli.common import (
     report,
     with_device,
 )
-from stapes.cli.output import check_output, json_line, writer
+from stapes.cli.output import json_line, writer
+from stapes.cli.overwriting import check_output
 from stapes.errors import AudioError, OptionError
 from stapes.models.catalogue import CATALOGUE, DEFAULT_MODEL, TOOL_MODEL
 
@@ -75,7 +76,8 @@ def call(
     if quiet:
         logging.getLogger("stapes").setLevel(logging.WARNING)
     if output:
-        check_output(output, [*names, *(models or []), tools, str(system), str(keywords_file)])
+        inputs = [*names, tools, system, keywords_file]
+        check_output(output, inputs, [*(models or []), TOOL_MODEL, DEFAULT_MODEL])
     text_model, (speech_model,) = sorted_models(models or [], most_speech=1)
     agent = stapes.Agent(
         tools,

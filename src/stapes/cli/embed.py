@@ -17,7 +17,8 @@ from stapes.cli.common import (
     ThreadsOption,
     with_device,
 )
-from stapes.cli.output import check_output, explained_writing
+from stapes.cli.output import explained_writing
+from stapes.cli.overwriting import check_output
 from stapes.files import replacing
 from stapes.models.catalogue import DEFAULT_MODEL
 
@@ -34,7 +35,7 @@ def embed(
     """Save the encoder's output, float32 with one row for each frame, as a NumPy file."""
     import numpy as np
 
-    check_output(output, [audio, model])
+    check_output(output, [audio], [model], replaced=True)
     loaded = stapes.load(model, quant, with_device(backend, device), threads)
     rows = loaded.embed(sys.stdin.buffer if audio == "-" else audio)
     with explained_writing(output), replacing(output) as partial, partial.open("wb") as file:

@@ -32,7 +32,8 @@ from stapes.cli.common import (
     report,
     with_device,
 )
-from stapes.cli.output import check_output, json_line, writer
+from stapes.cli.output import json_line, writer
+from stapes.cli.overwriting import check_output
 from stapes.cli.progress import Bar
 from stapes.cli.transcribe import check_streaming, feed
 from stapes.errors import require_extra
@@ -71,6 +72,7 @@ def evaluate(
     format: ReportFormatOption = "text",
 ) -> None:
     """Measure word error rate and latency. The status is 1 if a recording or the gate fails."""
+    from stapes.batch.clips import librispeech_transcripts
     from stapes.evaluate.accuracy import gate, measure, read_hypotheses, read_set, summarize
 
     require_extra("eval", "jiwer", "whisper_normalizer")
@@ -78,8 +80,10 @@ def evaluate(
     clips, favoured = read_set(manifest, limit), gather_keywords(keywords, keywords_file)
     other = read_hypotheses(against, clips) if against else None
     if output:
-        inputs = map(str, (manifest, manifest / "manifest.jsonl", model, against, keywords_file))
-        check_output(output, [*inputs, *(clip.file for clip in clips)])
+        lists = [manifest, manifest / "manifest.jsonl", against, keywords_file]
+        if manifest.is_dir() and not (manifest / "manifest.jsonl").is_file():
+            lists += librispeech_transcripts(manifest)
+        check_output(output, [*lists, *(clip.file for clip in clips)], [model])
     began, loaded = (
         perf_counter(),
         stapes.load(model, quant, with_device(backend, device), threads, depth),

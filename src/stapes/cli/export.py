@@ -9,7 +9,7 @@ import typer
 
 import stapes
 from stapes.cli.common import DepthOption, ModelOption, QuantOption
-from stapes.cli.output import check_output
+from stapes.cli.overwriting import check_output
 from stapes.models.catalogue import DEFAULT_MODEL
 
 
@@ -20,5 +20,5 @@ def export(
     depth: DepthOption = None,
 ) -> None:
     """Write a model as one file for the C library, WASI and the browser."""
-    check_output(output, [model])
+    check_output(output, models=[model], replaced=True)
     print(stapes.export(model, output, quant, depth))

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from stapes.cli.common import MODEL_HELP, PRESET_NAMES, QuantOption, printable
+from stapes.cli.overwriting import check_output
 from stapes.errors import OptionError
 from stapes.models.catalogue import CATALOGUE, DEFAULT_MODEL
 
@@ -62,6 +63,7 @@ def convert(
     if (path := target or output) is None:
         path = store.fetch(source, quant)
     else:
+        check_output(path, models=[source], replaced=True)
         store.convert(store.find_source(source), find_preset(quant), path)
     print(path)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -101,15 +100,6 @@ def _spans(transcript: Transcript) -> dict[Timestamps, list[tuple[float, float, 
 
 def json_line(record: dict[str, object]) -> str:
     return json.dumps(record, ensure_ascii=False) + "\n"
-
-
-def check_output(output: Path, inputs: list[str]) -> None:
-    """Refuse before the work, not after it."""
-    if os.path.isdir(output) or not os.path.isdir(output.parent):
-        raise OptionError(f"Cannot write {output}: give a file in a folder that exists.")
-    for name in filter(os.path.isfile, inputs):
-        if os.path.isfile(output) and output.samefile(name):
-            raise OptionError(f"Writing {output} would destroy an input. Choose another name.")
 
 
 @contextmanager

@@ -48,9 +48,9 @@ from stapes.cli.output import (
     Format,
     Renderer,
     Timestamps,
-    check_output,
     writer,
 )
+from stapes.cli.overwriting import check_output
 from stapes.cli.printout import Printout
 from stapes.errors import AudioError, OptionError, require_count
 from stapes.models.catalogue import DEFAULT_MODEL
@@ -143,7 +143,7 @@ def transcribe(
     if format in SUBTITLES and len(names) > 1:
         raise OptionError(f"One {format} file holds one recording. Run stapes once for each.")
     if output:
-        check_output(output, [*names, model, str(batch), str(keywords_file)])
+        check_output(output, [*names, batch, keywords_file], [model])
     labelled = len(names) > 1 or batch is not None
     show = (BatchRenderer if batch_jsonl else Renderer)(format, timestamps, labelled)
 
