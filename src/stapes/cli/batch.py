@@ -69,7 +69,7 @@ def batch(
     retry_errors: Annotated[
         bool, typer.Option("--retry-errors", help="Try again the files that failed before.")
     ] = False,
-    workers: Annotated[int | None, typer.Option(help="By default enough for all CPUs.")] = None,
+    workers: Annotated[int | None, typer.Option(help="By default as CPUs and RAM allow.")] = None,
     threads: Annotated[int | None, typer.Option(help="For each worker.")] = None,
     backend: BackendOption = "auto",
     device: DeviceOption = None,
@@ -104,9 +104,8 @@ def batch(
             check_journal(output, job.settings)
         check_output(lock_path(output), read, [model])
     is_on_cpu = job.check()
-    if ray in (None, "local"):  # what was found here then holds for the workers
-        job = replace(job, backend="cpu") if is_on_cpu else job
-        workers = workers or (None if is_on_cpu else _WORKERS_FOR_A_GPU)
+    if ray in (None, "local") and is_on_cpu:  # what was found here then holds for the workers
+        job = replace(job, backend="cpu")
 
     with explained_writing(output), ExitStack() as stack:
         journal = stack.enter_context(open_journal(output, job.settings)) if output else None
@@ -138,8 +137,10 @@ def _records(
     job: Job, clips: Sequence[Clip], ray: str | None, workers: int | None, threads: int | None
 ) -> Generator[Record, None, None]:
     from stapes.batch.cluster import run_on_ray
+    from stapes.batch.memory import fit_workers
     from stapes.batch.processes import run_in_processes
     from stapes.engine.native import usable_cpus
+    from stapes.models.store import fetch
 
     if not clips:
         return
@@ -148,7 +149,9 @@ def _records(
         return
     cpus = usable_cpus()
     each = threads or -(-cpus // _MOST_DEFAULT_WORKERS)
-    workers = min(workers or max(cpus // each, 1), len(clips))
+    usual = max(cpus // each, 1) if job.backend == "cpu" else _WORKERS_FOR_A_GPU
+    wanted = min(workers or usual, len(clips))
+    workers = fit_workers(wanted, fetch(job.model, job.quant), chosen=workers is not None)
     threads = threads or min(max(cpus // workers, 1), _MOST_DEFAULT_WORKERS)
     if ray:
         yield from run_on_ray(job, clips, ray, workers, threads)
