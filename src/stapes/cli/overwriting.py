@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from stapes.audio import MEDIA_SUFFIXES
-from stapes.errors import OptionError, first_line
+from stapes.errors import OptionError, StapesError, first_line
 from stapes.files import partial_path
 
 _RECORDING_SUFFIXES = (*MEDIA_SUFFIXES, ".pcm", ".raw")  # the last two have no header to tell by
@@ -65,7 +65,7 @@ def _model_files(name: str) -> Iterator[Path]:
     from stapes.formats.presets import PRESETS
     from stapes.models.store import cached_cact, cached_path, find_source
 
-    with suppress(OSError):  # loading it will say what is wrong
+    with suppress(OSError, StapesError):  # loading it will say what is wrong
         if isinstance(source := find_source(name), str):
             from huggingface_hub.constants import HF_HUB_CACHE
 
