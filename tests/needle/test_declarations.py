@@ -55,7 +55,7 @@ def test_a_file_as_editors_save_it(tmp_path, encoding):
     ("content", "cause"),
     [
         (b"", "line 1 column 1"),
-        (b'[{"name": "a"},\n]', "line 2"),
+        (b'[{"name": "a"},\n?]', "line 2"),
         ('[{"name": "café"}]'.encode("latin-1"), "not UTF-8"),
         (b"[" * 100_000, "limit of 32 levels"),
         (b" " * (5 << 20), "limit of 4 MiB"),
