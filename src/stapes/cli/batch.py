@@ -32,7 +32,8 @@ from stapes.cli.common import (
     report,
     with_device,
 )
-from stapes.cli.output import check_output, explained_writing
+from stapes.cli.output import explained_writing
+from stapes.cli.overwriting import check_output
 from stapes.cli.progress import Bar
 from stapes.errors import require_count
 from stapes.models.catalogue import DEFAULT_MODEL
@@ -68,7 +69,7 @@ def batch(
     retry_errors: Annotated[
         bool, typer.Option("--retry-errors", help="Try again the files that failed before.")
     ] = False,
-    workers: Annotated[int | None, typer.Option(help="By default enough for all CPUs.")] = None,
+    workers: Annotated[int | None, typer.Option(help="By default as CPUs and RAM allow.")] = None,
     threads: Annotated[int | None, typer.Option(help="For each worker.")] = None,
     backend: BackendOption = "auto",
     device: DeviceOption = None,
@@ -82,7 +83,7 @@ def batch(
     from stapes.audio.source import MAX_TRACK
     from stapes.batch.clips import find_clips
     from stapes.batch.job import Job
-    from stapes.batch.journal import open_journal
+    from stapes.batch.journal import check_journal, lock_path, open_journal
     from stapes.engine.cpu import MAX_THREADS
 
     if quiet:
@@ -95,13 +96,16 @@ def batch(
     options |= {"translate": translate, "word_timestamps": word_timestamps}
     model = os.path.abspath(model) if os.path.exists(model) else model
     job = Job(model, quant, depth, options, with_device(backend, device))
-    if output:
-        check_output(output, [*inputs, model, str(keywords_file)])
     clips = find_clips(inputs)
+    if output:
+        read = [*inputs, keywords_file, *(clip.file for clip in clips)]
+        check_output(output, read, [model])
+        with explained_writing(output):
+            check_journal(output, job.settings)
+        check_output(lock_path(output), read, [model])
     is_on_cpu = job.check()
-    if ray in (None, "local"):  # what was found here then holds for the workers
-        job = replace(job, backend="cpu") if is_on_cpu else job
-        workers = workers or (None if is_on_cpu else _WORKERS_FOR_A_GPU)
+    if ray in (None, "local") and is_on_cpu:  # what was found here then holds for the workers
+        job = replace(job, backend="cpu")
 
     with explained_writing(output), ExitStack() as stack:
         journal = stack.enter_context(open_journal(output, job.settings)) if output else None
@@ -133,8 +137,10 @@ def _records(
     job: Job, clips: Sequence[Clip], ray: str | None, workers: int | None, threads: int | None
 ) -> Generator[Record, None, None]:
     from stapes.batch.cluster import run_on_ray
+    from stapes.batch.memory import fit_workers
     from stapes.batch.processes import run_in_processes
     from stapes.engine.native import usable_cpus
+    from stapes.models.store import fetch
 
     if not clips:
         return
@@ -143,7 +149,9 @@ def _records(
         return
     cpus = usable_cpus()
     each = threads or -(-cpus // _MOST_DEFAULT_WORKERS)
-    workers = min(workers or max(cpus // each, 1), len(clips))
+    usual = max(cpus // each, 1) if job.backend == "cpu" else _WORKERS_FOR_A_GPU
+    wanted = min(workers or usual, len(clips))
+    workers = fit_workers(wanted, fetch(job.model, job.quant), chosen=workers is not None)
     threads = threads or min(max(cpus // workers, 1), _MOST_DEFAULT_WORKERS)
     if ray:
         yield from run_on_ray(job, clips, ray, workers, threads)
