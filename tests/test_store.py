@@ -13,7 +13,7 @@ import pytest
 import stapes
 from stapes.formats.presets import DEFAULT_PRESET
 from stapes.models.store import cached_path, fetch, find_source
-from support import digits, needs
+from support import digits, needs, parakeet_stand_in
 from support.command import finish, start
 from support.nemotron_stand_in import write_gguf
 
@@ -22,8 +22,10 @@ COMMIT = "a" * 40
 
 @pytest.fixture
 def hub(request, folder, tmp_path):
-    """Serves a folder as the repository test/model, with the settings that lead to it."""
-    requests = []
+    """Serves a folder as a repository, by default test/model, with the settings that lead to it."""
+    requests, name = [], "test/model"
+    if "/" in getattr(request, "param", ""):
+        name, request.param = request.param, "empty"
     if getattr(request, "param", None) == "empty":
         (folder := tmp_path / "served").mkdir()
 
@@ -31,10 +33,10 @@ def hub(request, folder, tmp_path):
         def do_GET(self):
             requests.append(self.path)
             status, body = 404, b""
-            if self.path.startswith("/api/models/test/model"):
+            if self.path.startswith(f"/api/models/{name}"):
                 files = [{"rfilename": file.name} for file in folder.iterdir()]
-                status, body = 200, json.dumps({"id": "test/model", "siblings": files}).encode()
-            elif self.path.startswith("/test/model/resolve/"):
+                status, body = 200, json.dumps({"id": name, "siblings": files}).encode()
+            elif self.path.startswith(f"/{name}/resolve/"):
                 status, body = 200, (folder / self.path.rpartition("/")[2]).read_bytes()
             self.send_response(status)
             self.send_header("Content-Length", len(body))
@@ -128,6 +130,29 @@ def test_a_cact_file_is_run_unchanged_and_then_needs_no_network(hub, tmp_path):
     assert not requests
 
 
+@pytest.mark.parametrize("hub", ["handy-computer/parakeet-tdt-0.6b-v3-gguf"], indirect=True)
+def test_parakeet_is_the_published_gguf_and_its_size_is_said_first(hub, tmp_path):
+    served = tmp_path / "served" / "parakeet-tdt-0.6b-v3-Q8_0.gguf"
+    shutil.copy(fetch(parakeet_stand_in.write_folder(tmp_path / "m")), served)
+    status, out, err = finish(start("download", "parakeet", **hub[1]))
+    assert (status, Path(out.strip()).read_bytes()) == (0, served.read_bytes())
+    size = -(-served.stat().st_size // 10**6)
+    assert err.startswith(f"Downloading handy-computer/parakeet-tdt-0.6b-v3-gguf: {size} MB.")
+
+
+@pytest.mark.parametrize("hub", ["nvidia/parakeet-tdt-0.6b-v3"], indirect=True)
+def test_without_that_parakeet_is_converted_from_its_makers_safetensors(hub, tmp_path):
+    requests, environment = hub
+    folder = parakeet_stand_in.write_folder(tmp_path / "m")
+    shutil.copytree(folder, tmp_path / "served", dirs_exist_ok=True)
+    (tmp_path / "served" / "parakeet-tdt-0.6b-v3.nemo").write_text("the same, but for PyTorch")
+    for quant in ("Q8_0", "Q4_K_M"):
+        requests.clear()
+        out = finish(start("download", "parakeet", "--quant", quant, **environment))[1]
+        assert Path(out.strip()).read_bytes() == fetch(folder, quant).read_bytes()
+    assert not requests
+
+
 def test_nemotron_names_the_published_repository():
     assert find_source("Nemotron") == "handy-computer/nemotron-speech-streaming-en-0.6b-gguf"
 
@@ -144,9 +169,10 @@ def test_an_unknown_repository_gets_one_line(hub):
 def test_an_unreachable_hub_gets_one_line(tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))  # bound but not listening, so connections are refused
-        status, _, err = finish(start(needs.SAMPLE, **settings(deaf.getsockname()[1], tmp_path)))
+        environment = settings(deaf.getsockname()[1], tmp_path) | {"STAPES_MODEL": ""}
+        status, _, err = finish(start(needs.SAMPLE, **environment))
     assert status == 1
-    assert err.startswith("stapes: Cannot download openai/whisper-base")
+    assert err.startswith("stapes: Cannot download handy-computer/parakeet")
     assert "Check the connection" in err
     assert err.count("\n") == 1
 

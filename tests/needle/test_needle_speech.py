@@ -29,8 +29,9 @@ def test_recorded_orders_give_the_labelled_call(base):
     assert sum(right) >= 0.8 * len(right)
 
 
-def test_an_order_is_placed_once_and_small_talk_is_declined():
+def test_an_order_is_placed_once_and_small_talk_is_declined(monkeypatch):
     agent = stapes.Agent([coffee.TOOL], coffee.NEEDLE)
+    monkeypatch.setattr(agent, "_call", lambda *_: "ok")  # a result that it was trained on
     reply = agent.run("Can I get a large latte with some sugar?")
     order = {"coffeeDrink": "latte", "size": "large", "sugarAmount": "some sugar"}
     assert reply.called == [{"name": "orderDrink", "arguments": order}]

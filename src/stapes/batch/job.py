@@ -7,12 +7,14 @@ import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from stapes.api import Model, TranscribeOptions, load
 from stapes.batch.clips import Clip
 from stapes.engine.cpu import CpuExecutor
 from stapes.errors import AudioError, OptionError
+from stapes.models.store import fetch, is_auto
 
 Record = dict[str, Any]
 
@@ -35,13 +37,15 @@ class Job:
     def load(self, threads: int | None) -> Model:
         return load(self.model, self.quant, self.backend, threads, self.depth)
 
-    def check(self) -> bool:
+    def check(self) -> tuple[Path, bool]:
         """Download the model once, and refuse bad options before they fail on every file.
 
-        Returns whether it runs on the CPU's kernels alone.
+        Returns its file, and whether it runs on the CPU's kernels alone.
         """
-        (model := self.load(None)).transcribe([], **(self.options | {"track": None}))
-        return isinstance(model.executor, CpuExecutor)
+        model = self.load(None)
+        chosen = model.transcribe([], **(self.options | {"track": None})).model
+        path = fetch(chosen, self.quant) if is_auto(self.model) else model.path
+        return path, isinstance(model.executor, CpuExecutor)
 
     def record(self, clip: Clip, **fields: object) -> Record:
         names = {"file": clip.file} if clip.id is None else {"file": clip.file, "id": clip.id}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -35,12 +35,12 @@ class Journal:
             self._failed[_key(record)] = "error" in record
 
     def check_first_line(self) -> None:
-        next(self._lines(), None)
+        next(self.lines(), None)
 
     def recover(self) -> None:
         """Learn what is done, and drop a last line that a crash tore."""
         whole_bytes, line = 0, b"\n"
-        for line, record in self._lines():
+        for line, record in self.lines():
             if record is None:
                 os.truncate(self._path, whole_bytes)
                 return
@@ -53,7 +53,7 @@ class Journal:
         if not (again := {(clip.file, clip.id) for clip in clips if self.failed(clip)}):
             return
         with replacing(self._path) as partial, partial.open("wb") as file:
-            file.writelines(line for line, x in self._lines() if x and _key(x) not in again)
+            file.writelines(line for line, x in self.lines() if x and _key(x) not in again)
         for key in again:
             del self._failed[key]
 
@@ -61,7 +61,7 @@ class Journal:
         with self._path.open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(text)
 
-    def _lines(self) -> Iterator[tuple[bytes, Record | None]]:
+    def lines(self) -> Iterator[tuple[bytes, Record | None]]:
         """A blank line has an empty record, and a torn one has none."""
         if not self._path.exists():
             return
@@ -118,6 +118,13 @@ def open_journal(path: Path, settings: str) -> Iterator[Journal]:
         journal = Journal(path, settings)
         journal.recover()
         yield journal
+
+
+def was_begun_with(path: Path, settings: str) -> bool:
+    """Whether the file holds results, and they have these settings."""
+    with suppress(OSError, OptionError):
+        return path.is_file() and any(record for _, record in Journal(path, settings).lines())
+    return False
 
 
 def _key(record: Record) -> tuple[str, str | None]:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stapes.cli.common import (
+    MODEL_HELP,
     BackendOption,
     BeamOption,
     DepthOption,
@@ -21,7 +22,6 @@ from stapes.cli.common import (
     KeywordsFileOption,
     KeywordsOption,
     LanguageOption,
-    ModelOption,
     QuantOption,
     QuietOption,
     TrackOption,
@@ -36,7 +36,7 @@ from stapes.cli.output import explained_writing
 from stapes.cli.overwriting import check_output
 from stapes.cli.progress import Bar
 from stapes.errors import require_count
-from stapes.models.catalogue import DEFAULT_MODEL
+from stapes.models.catalogue import AUTO, DEFAULT_MODEL, default_for_text
 
 if TYPE_CHECKING:
     from stapes.batch.clips import Clip
@@ -55,7 +55,9 @@ def batch(
         Path | None,
         typer.Option("--output", "-o", help="The JSONL file of results. Run again to resume it."),
     ] = None,
-    model: ModelOption = DEFAULT_MODEL,
+    model: Annotated[
+        str | None, typer.Option("--model", "-m", help=f"{MODEL_HELP} By default {AUTO}.")
+    ] = None,
     quant: QuantOption = None,
     language: LanguageOption = None,
     translate: TranslateOption = False,
@@ -83,8 +85,9 @@ def batch(
     from stapes.audio.source import MAX_TRACK
     from stapes.batch.clips import find_clips
     from stapes.batch.job import Job
-    from stapes.batch.journal import check_journal, lock_path, open_journal
+    from stapes.batch.journal import check_journal, lock_path, open_journal, was_begun_with
     from stapes.engine.cpu import MAX_THREADS
+    from stapes.models.store import is_auto
 
     if quiet:
         log.setLevel(logging.WARNING)
@@ -94,16 +97,20 @@ def batch(
     options = TranscribeOptions(language=language, beam_size=beam_size, vad=vad, track=track)
     options["keywords"] = gather_keywords(keywords, keywords_file) or None
     options |= {"translate": translate, "word_timestamps": word_timestamps}
-    model = os.path.abspath(model) if os.path.exists(model) else model
-    job = Job(model, quant, depth, options, with_device(backend, device))
+    job = Job(DEFAULT_MODEL, quant, depth, options, with_device(backend, device))
+    # Results that the first release wrote without --model go on with its default.
+    if model or not (output and was_begun_with(output, job.settings)):
+        model = model or default_for_text()
+        is_path = os.path.exists(model) and not is_auto(model)
+        job = replace(job, model=os.path.abspath(model) if is_path else model)
     clips = find_clips(inputs)
     if output:
         read = [*inputs, keywords_file, *(clip.file for clip in clips)]
-        check_output(output, read, [model])
+        check_output(output, read, [job.model])
         with explained_writing(output):
             check_journal(output, job.settings)
-        check_output(lock_path(output), read, [model])
-    is_on_cpu = job.check()
+        check_output(lock_path(output), read, [job.model])
+    file, is_on_cpu = job.check()
     if ray in (None, "local") and is_on_cpu:  # what was found here then holds for the workers
         job = replace(job, backend="cpu")
 
@@ -115,7 +122,9 @@ def batch(
         failed, done = sum(map(journal.failed, clips)) if journal else 0, len(clips) - len(left)
         bar = stack.enter_context(closing(Bar(f"{len(clips)} recordings")))
         bar.update(done, len(clips))
-        for record in stack.enter_context(closing(_records(job, left, ray, workers, threads))):
+        for record in stack.enter_context(
+            closing(_records(job, file, left, ray, workers, threads))
+        ):
             if journal:
                 journal.add(record)
             notes = [record["error"]] if "error" in record else record.get("warnings", [])
@@ -134,13 +143,17 @@ def batch(
 
 
 def _records(
-    job: Job, clips: Sequence[Clip], ray: str | None, workers: int | None, threads: int | None
+    job: Job,
+    file: Path,
+    clips: Sequence[Clip],
+    ray: str | None,
+    workers: int | None,
+    threads: int | None,
 ) -> Generator[Record, None, None]:
     from stapes.batch.cluster import run_on_ray
     from stapes.batch.memory import fit_workers
     from stapes.batch.processes import run_in_processes
     from stapes.engine.native import usable_cpus
-    from stapes.models.store import fetch
 
     if not clips:
         return
@@ -151,7 +164,7 @@ def _records(
     each = threads or -(-cpus // _MOST_DEFAULT_WORKERS)
     usual = max(cpus // each, 1) if job.backend == "cpu" else _WORKERS_FOR_A_GPU
     wanted = min(workers or usual, len(clips))
-    workers = fit_workers(wanted, fetch(job.model, job.quant), chosen=workers is not None)
+    workers = fit_workers(wanted, file, chosen=workers is not None)
     threads = threads or min(max(cpus // workers, 1), _MOST_DEFAULT_WORKERS)
     if ray:
         yield from run_on_ray(job, clips, ray, workers, threads)

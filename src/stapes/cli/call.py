@@ -29,7 +29,7 @@ from stapes.cli.common import (
 from stapes.cli.output import json_line, writer
 from stapes.cli.overwriting import check_output
 from stapes.errors import AudioError, OptionError
-from stapes.models.catalogue import CATALOGUE, DEFAULT_MODEL, TOOL_MODEL
+from stapes.models.catalogue import AUTO, CATALOGUE, TOOL_MODEL, default_for_text
 
 
 def call(
@@ -44,8 +44,7 @@ def call(
         typer.Option(
             "--model",
             "-m",
-            help=f"A text model, a speech model, or one of each. By default {TOOL_MODEL} and "
-            f"{DEFAULT_MODEL}.",
+            help=f"A text model, a speech model, or both. By default {TOOL_MODEL} and {AUTO}.",
         ),
     ] = None,
     system: Annotated[Path | None, typer.Option(help="A file of facts for the model.")] = None,
@@ -77,7 +76,7 @@ def call(
         logging.getLogger("stapes").setLevel(logging.WARNING)
     if output:
         inputs = [*names, tools, system, keywords_file]
-        check_output(output, inputs, [*(models or []), TOOL_MODEL, DEFAULT_MODEL])
+        check_output(output, inputs, [*(models or []), TOOL_MODEL, default_for_text()])
     text_model, (speech_model,) = sorted_models(models or [], most_speech=1)
     agent = stapes.Agent(
         tools,
@@ -125,9 +124,11 @@ def call(
 def sorted_models(names: list[str], most_speech: int = 64) -> tuple[str, list[str]]:
     """The text model and the speech models, given in any order, or else the default ones."""
     from stapes.formats.cact import CactFile, is_cact
-    from stapes.models.store import fetch, find_source
+    from stapes.models.store import fetch, find_source, is_auto
 
     def is_text(name: str) -> bool:
+        if is_auto(name):
+            return False
         if isinstance(path := find_source(name), str):
             if named := [x for x, entry in CATALOGUE.items() if entry.repository == path]:
                 return named == [TOOL_MODEL]
@@ -141,4 +142,4 @@ def sorted_models(names: list[str], most_speech: int = 64) -> tuple[str, list[st
     speech = [name for name in names if name not in text]
     if len(text) > 1 or len(speech) > most_speech:
         raise OptionError(f"Give --model at most one text model, and {most_speech} for speech.")
-    return (*text, TOOL_MODEL)[0], speech or [DEFAULT_MODEL]
+    return (*text, TOOL_MODEL)[0], speech or [default_for_text()]

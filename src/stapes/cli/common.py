@@ -12,10 +12,13 @@ import typer
 from stapes.errors import OptionError
 from stapes.files import numbered_lines
 
-MODEL_HELP = "A name from `stapes models`, a model file, a Whisper folder or a hub repository."
+MODEL_HELP = "A name from `stapes models`, a model file, a model's folder or a hub repository."
 PRESET_NAMES = "F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M"
 
 ModelOption = Annotated[str, typer.Option("--model", "-m", help=MODEL_HELP)]
+TextModelOption = Annotated[
+    str, typer.Option("--model", "-m", envvar="STAPES_MODEL", help=MODEL_HELP)
+]
 QuantOption = Annotated[
     str | None,
     typer.Option(help=f"{PRESET_NAMES}. By default Q8_0, or a GGUF file as it is."),
@@ -31,7 +34,7 @@ LanguageOption = Annotated[
 ]
 BeamOption = Annotated[
     int | None,
-    typer.Option(help="Beams to search. By default 5 for Whistle or with keywords, else 1."),
+    typer.Option(help="Beams to search. By default 5 for Whistle, and Whisper with keywords."),
 ]
 ThreadsOption = Annotated[int | None, typer.Option(help="By default one for each usable CPU.")]
 BackendOption = Annotated[

@@ -22,9 +22,9 @@ from stapes.cli.common import (
     KeywordsOption,
     LanguageOption,
     LookaheadOption,
-    ModelOption,
     QuantOption,
     ReportFormatOption,
+    TextModelOption,
     ThreadsOption,
     VadOption,
     gather_keywords,
@@ -37,7 +37,7 @@ from stapes.cli.overwriting import check_output
 from stapes.cli.progress import Bar
 from stapes.cli.transcribe import check_streaming, feed
 from stapes.errors import require_extra
-from stapes.models.catalogue import DEFAULT_MODEL
+from stapes.models.catalogue import AUTO
 
 if TYPE_CHECKING:
     from stapes.audio.source import Audio
@@ -47,7 +47,7 @@ _MOST_SHOWN_CHARACTERS = 300
 
 def evaluate(
     manifest: Annotated[Path, typer.Argument(help="A JSONL manifest or a LibriSpeech folder.")],
-    model: ModelOption = DEFAULT_MODEL,
+    model: TextModelOption = AUTO,
     quant: QuantOption = None,
     language: LanguageOption = None,
     beam_size: BeamOption = None,
@@ -84,11 +84,8 @@ def evaluate(
         if manifest.is_dir() and not (manifest / "manifest.jsonl").is_file():
             lists += librispeech_transcripts(manifest)
         check_output(output, [*lists, *(clip.file for clip in clips)], [model])
-    began, loaded = (
-        perf_counter(),
-        stapes.load(model, quant, with_device(backend, device), threads, depth),
-    )
-    header = {"type": "batch_header", "load_ms": round(1000 * (perf_counter() - began), 1)}
+    began = perf_counter()
+    loaded = stapes.load(model, quant, with_device(backend, device), threads, depth)
 
     def run(spoken: str | None, audio: Audio) -> stapes.Transcript:
         if stream_chunk_ms:
@@ -104,6 +101,7 @@ def evaluate(
         )
 
     run(None, [])  # refuses bad options once, and not for each recording
+    header = {"type": "batch_header", "load_ms": round(1000 * (perf_counter() - began), 1)}
     outcomes = []
     with writer(output) as write, closing(Bar(manifest.name)) as bar:
         for done, clip in enumerate(clips):

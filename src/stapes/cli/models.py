@@ -11,7 +11,13 @@ import typer
 from stapes.cli.common import MODEL_HELP, PRESET_NAMES, QuantOption, printable
 from stapes.cli.overwriting import check_output
 from stapes.errors import OptionError
-from stapes.models.catalogue import CATALOGUE, DEFAULT_MODEL
+from stapes.models.catalogue import (
+    AUTO,
+    CATALOGUE,
+    FALLBACK_MODEL,
+    PREFERRED_MODEL,
+    default_for_text,
+)
 
 PresetOption = Annotated[str, typer.Option("--quant", help=f"{PRESET_NAMES}.")]
 OutputOption = Annotated[
@@ -29,12 +35,15 @@ def models() -> None:
 
     row = "{:<24}{:>10}  {:<10} {}".format
     print(row("Name", "Parameters", "Languages", "Cached"))
+    default = default_for_text()
+    print(row(f"{AUTO} (default)" if default == AUTO else AUTO, "", "99", "").rstrip())
     for name, entry in CATALOGUE.items():
         cached = [q for q, p in PRESETS.items() if os.path.exists(cached_path(entry.repository, p))]
         cached += [".cact"] * os.path.exists(cached_cact(entry.repository))
-        label = f"{name} (default)" if name == DEFAULT_MODEL else name
+        label = f"{name} (default)" if name == default else name
         print(row(label, entry.parameters, entry.languages, " ".join(cached)).rstrip())
-    print(f"\nThe cache is {printable(str(cache_folder()))}")
+    print(f"\n{AUTO} is {PREFERRED_MODEL}, with {FALLBACK_MODEL} for what that cannot do.")
+    print(f"The cache is {printable(str(cache_folder()))}")
 
 
 def download(
@@ -42,10 +51,11 @@ def download(
     quant: QuantOption = None,
 ) -> None:
     """Put models in the cache, so that they run without a network."""
-    from stapes.models.store import fetch
+    from stapes.models.store import fetch, members_of
 
-    for name in names or [DEFAULT_MODEL]:
-        print(fetch(name, quant))
+    for name in names or [default_for_text()]:
+        for member in members_of(name):
+            print(fetch(member, quant))
 
 
 def convert(

@@ -38,7 +38,10 @@ def check_output(
     if os.path.isdir(output) or not os.path.isdir(output.parent):
         raise OptionError(f"Cannot write {output}: give a file in a folder that exists.")
     if os.path.isfile(output):
-        if any(_is_same(output, name) for name in chain(inputs, *map(_model_files, models))):
+        from stapes.models.store import members_of
+
+        files = (_model_files(member) for name in models for member in members_of(name))
+        if any(_is_same(output, name) for name in chain(inputs, *files)):
             raise OptionError(f"Writing {output} would destroy an input. Choose another name.")
         if _is_recording(output):
             raise OptionError(f"Writing {output} would destroy a recording. Choose another name.")
@@ -63,6 +66,7 @@ def _is_same(output: Path, name: str | Path | None) -> bool:
 def _model_files(name: str) -> Iterator[Path]:
     """Where a model lies, or would lie: as it was given or downloaded, and in the cache."""
     from stapes.formats.presets import PRESETS
+    from stapes.models.catalogue import ORIGINALS
     from stapes.models.store import cached_cact, cached_path, find_source
 
     with suppress(OSError, StapesError):  # loading it will say what is wrong
@@ -70,7 +74,8 @@ def _model_files(name: str) -> Iterator[Path]:
             from huggingface_hub.constants import HF_HUB_CACHE
 
             yield cached_cact(source)
-            yield from Path(HF_HUB_CACHE, f"models--{source.replace('/', '--')}").rglob("*")
+            for repository in {source, ORIGINALS.get(source, source)}:
+                yield from Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}").rglob("*")
         elif source.is_dir():
             yield from (file for file in source.iterdir() if file.suffix not in _RESULT_SUFFIXES)
         else:

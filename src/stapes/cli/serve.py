@@ -61,9 +61,9 @@ def serve(
 ) -> None:
     """Serve OpenAI's transcription routes, Wyoming, tool calls and a page."""
     require_extra("serve", *_EXTRA)
+    from stapes.api import AutoModel, load_on
     from stapes.engine.executor import create_executor
     from stapes.engine.memory import use_one_heap
-    from stapes.models.store import fetch
     from stapes.serve.app import create_app
     from stapes.serve.server import Server, listening
     from stapes.serve.service import Limits, Service
@@ -79,9 +79,11 @@ def serve(
             log.warning("Anyone who can reach this machine can use the server, since %s.", cause)
         text_model, names = sorted_models(models or [])
         executor = create_executor(with_device(backend, device), threads)  # the models take turns
-        loaded = {_public(x): stapes.Model(fetch(x, quant), executor, quant) for x in names}
+        loaded = {_public(x): load_on(executor, x, quant) for x in names}
         if len(loaded) < len(names):
             raise OptionError("Two models would be served under one name. Rename a file.")
+        for auto in [model for model in loaded.values() if isinstance(model, AutoModel)]:
+            loaded |= {name: x for name, x in auto.members().items() if name not in loaded}
         limits = Limits(max_upload_mib, max_audio_seconds, max_streams, max_requests, idle_seconds)
         facts, agent = "\n".join(read_lines(system)), None
         if tools:

@@ -26,10 +26,10 @@ from stapes.cli.common import (
     KeywordsOption,
     LanguageOption,
     LookaheadOption,
-    ModelOption,
     OutputOption,
     QuantOption,
     QuietOption,
+    TextModelOption,
     ThreadsOption,
     TrackOption,
     TranslateOption,
@@ -53,7 +53,7 @@ from stapes.cli.output import (
 from stapes.cli.overwriting import check_output
 from stapes.cli.printout import Printout
 from stapes.errors import AudioError, OptionError, require_count
-from stapes.models.catalogue import DEFAULT_MODEL
+from stapes.models.catalogue import AUTO
 from stapes.transcription.cues import CueLimits
 from stapes.transcription.results import Passage
 
@@ -69,7 +69,7 @@ def transcribe(
     audio: Annotated[
         list[str] | None, typer.Argument(help="Audio or video files, or - for standard input.")
     ] = None,
-    model: ModelOption = DEFAULT_MODEL,
+    model: TextModelOption = AUTO,
     quant: QuantOption = None,
     language: LanguageOption = None,
     translate: TranslateOption = False,
@@ -149,6 +149,8 @@ def transcribe(
 
     began = perf_counter()
     loaded = stapes.load(model, quant, with_device(backend, device), threads, depth)
+    if model.lower() == AUTO:  # which loads only now what these options need
+        loaded.transcribe([], language, beam_size=beam_size, translate=translate)
     if not gc.isenabled():  # see `main`
         gc.freeze()
         gc.enable()

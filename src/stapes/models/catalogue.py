@@ -56,3 +56,4 @@ CATALOGUE = dict(
 )
 
 ALIASES = {_PARAKEET: "parakeet", _NEMOTRON: "nemotron"}
+ORIGINALS = {entry.repository: entry.original for entry in CATALOGUE.values() if entry.original}

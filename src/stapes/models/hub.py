@@ -18,13 +18,11 @@ from stapes.formats.safetensors_folder import (
     WEIGHTS_INDEX,
     shard_names,
 )
-from stapes.models.catalogue import CATALOGUE
+from stapes.models.catalogue import ORIGINALS
 
 log = logging.getLogger("stapes")
 
 _TIMEOUT_SECONDS = 30
-
-_ORIGINALS = {entry.repository: entry.original for entry in CATALOGUE.values() if entry.original}
 
 
 class _Refused(HubError):
@@ -36,7 +34,7 @@ def download(repository: str, preset: Preset) -> Path:
 
     Among GGUF files it takes the one in `preset`, and failing that the finest.
     """
-    original = _ORIGINALS.get(repository)
+    original = ORIGINALS.get(repository)
     if folder := _already_downloaded(original or repository):
         return folder
     try:
@@ -54,7 +52,7 @@ def _download(repository: str, preset: Preset) -> Path:
         endings = [f"{repository.partition('/')[2].lower()}.cact", ".cact", ".nemo"]
         if WEIGHTS_FILE not in present and WEIGHTS_INDEX not in present:
             endings += [*(f"{name.lower()}.gguf" for name in (preset.name, *PRESETS)), ".gguf"]
-        elif repository in _ORIGINALS.values():
+        elif repository in ORIGINALS.values():
             endings = []
         for ending in endings:
             if names := [name for name in present if _is_file_of(name.lower(), ending)]:

@@ -89,6 +89,10 @@ def is_auto(name: ModelName) -> bool:
     return isinstance(name, str) and name.lower() == AUTO
 
 
+def members_of(name: str) -> list[str]:
+    return [PREFERRED_MODEL, FALLBACK_MODEL] if is_auto(name) else [name]
+
+
 def find_source(name: ModelName) -> str | Path:
     """A hub repository, as a string, or the path of an existing file or folder."""
     if not isinstance(name, str | os.PathLike):

@@ -40,5 +40,5 @@ def _towards_quiet(times: Array, samples: Floats) -> Array:
     blocks = np.rint(times * SAMPLE_RATE / _BLOCK).astype(int)[:, None] + _SHIFTS
     loudness = decibels.take(blocks, mode="clip") / _DECIBELS_PER_NAT
     weights = np.exp(-loudness - (_SHIFTS / _SHIFT_DEVIATION) ** 2 / 2)
-    means: Array = (weights * blocks).sum(1) / weights.sum(1)
-    return means * _BLOCK / SAMPLE_RATE
+    seconds: Array = np.average(blocks, 1, weights) * _BLOCK / SAMPLE_RATE
+    return seconds
