@@ -98,6 +98,8 @@ def load_onnx_asr(folder, threads):
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    # Without VNNI its default int8 products saturate, and Parakeet's text is nonsense.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnx_asr.load_model(
         "nemo-conformer-tdt", folder, quantization="int8", sess_options=options
     )
