@@ -88,8 +88,21 @@ def test_an_unsure_window_stays_with_parakeet_if_it_is_in_one_of_its_languages(m
 
 def test_whisper_is_not_asked_about_a_sure_window(machine, monkeypatch):
     asked = machine("parakeet")
-    monkeypatch.setattr(handover, "_UNSURE_LOG_PROBABILITY", -100)
+    monkeypatch.setattr(handover, "_UNSURE", -100)
     assert (stapes.transcribe(SPEECH).model, asked) == ("parakeet", [])
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "odds", "expected"),
+    [
+        ({"ja": 0.9, "en": 0.05, "de": 0.05}, 3, "ja"),
+        ({"zh": 0.6, "ja": 0.1, "en": 0.3, "de": 0}, 0.5, None),  # an accent
+        ({"ta": 0.3, "ml": 0.25, "en": 0.05, "de": 0.4}, 0.5, "ta"),
+        ({"ta": 0.3, "ml": 0.25, "en": 0.05, "de": 0.4}, 3, None),
+    ],
+)
+def test_whisper_must_be_sure_enough(probabilities, odds, expected):
+    assert handover.foreign_language(probabilities, ["de", "en"], odds) == expected
 
 
 @pytest.mark.parametrize("language", [None, "en,ja"])

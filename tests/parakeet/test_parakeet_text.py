@@ -11,9 +11,12 @@ from hypothesis import strategies as st
 import stapes
 from stapes.languages import PARAKEET_LANGUAGES
 from stapes.search.transducer import TransducerSearch
+from stapes.transcription.continuation import continued
 from stapes.transcription.languages import identify_language
+from stapes.transcription.results import Token
 from stapes.transcription.scripts import scripts_of_text
 from stapes.transcription.stopwatch import Stopwatch
+from stapes.transcription.words import spell
 from support import parakeet_stand_in
 from support.sound import SPEECH, silence
 
@@ -100,6 +103,32 @@ def test_words_of_several_windows_are_in_order_and_spell_the_text(small):
     assert len(passages) >= 3
     assert " ".join(word.word for word in result.words) == result.text
     assert all(0 <= x.start <= x.end <= y.start <= 75 for x, y in pairwise(result.words))
+
+
+def timed(text, start):
+    """A token for each word, 0.3 s apart."""
+    spans = [(start + 0.3 * i, start + 0.3 * i + 0.3) for i in range(len(text.split()))]
+    return [Token(0, f" {x}", *span) for x, span in zip(text.split(), spans, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("committed", "reading", "start", "added"),
+    [
+        ("we can see", "We can see, on reflection", 0, "on reflection"),
+        ("no no no", "no no no no no", 0.05, "no no"),
+        ("ask every one", "ask everyone here", 0, "here"),
+        ("made in childhood", "vast importance", 1.2, "vast importance"),
+        ("as this we can", "can easily see", 0.9, "easily see"),
+        ("the end", "the end", 0, ""),
+        ("the end", "", 0, ""),
+    ],
+)
+def test_a_new_reading_neither_repeats_nor_loses_words(committed, reading, start, added):
+    old, new = timed(committed, 0), timed(reading, start)
+    tokens, edges = continued(old, new, start + 0.3 * np.arange(len(new) + 1))
+    assert (tokens[: len(old)], spell(tokens[len(old) :])) == (old, added)
+    assert len(edges) == len(tokens) + 1
+    assert (np.diff(edges) >= 0).all()
 
 
 def test_a_stream_only_adds_to_its_text_whatever_the_size_of_its_feeds(small):

@@ -101,6 +101,15 @@ def test_a_keyword_is_favoured_and_a_decoy_changes_nothing(auto):
     assert words(auto.transcribe(SPEECH, keywords=["Siobhan"]).text) == needs.SAMPLE_WORDS
 
 
+def test_a_stream_keeps_speech_that_parakeet_drops_when_it_starts_midway(auto):
+    """Alone, most stretches of 4 s from this sentence give no text, or an invented one."""
+    clip = next(x for x in clips("long") if x["id"].endswith("7021-79759"))
+    speech, stream = read_all(clip["audio"])[17 * 16000 : 35 * 16000], auto.stream(language="en")
+    for start in range(0, len(speech), 1600):
+        stream.feed(speech[start : start + 1600])
+    assert word_error_rate(auto.transcribe(speech).text, stream.finish().text) < 0.08
+
+
 def test_a_stream_commits_the_words_as_they_come(auto):
     speech, stream = np.tile(SPEECH, 2), auto.stream()
     early = "".join(stream.feed(speech[i : i + 1600]).text for i in range(0, len(speech), 1600))

@@ -5,7 +5,7 @@ While a keyword has the search on a detour from the likeliest tokens, its tokens
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from math import exp
 from typing import NamedTuple
@@ -64,22 +64,18 @@ class TransducerSteps:
 
 
 class TransducerSearch:
-    """It goes on from the tokens in `prefix`, and never writes those in `banned`."""
+    """It never writes the tokens in `banned`."""
 
     def __init__(
         self,
         steps: TransducerSteps,
         keywords: Keywords = NO_KEYWORDS,
-        prefix: Iterable[int] = (),
         banned: Ints | None = None,
     ) -> None:
         self._step, self._head, self._keywords, self._banned = steps, steps.head, keywords, banned
         self._state: Array = np.zeros((1, search.STATE_WIDTH), np.int32)
         self._odds: Array = np.zeros((1, 2), np.float32)
-        self._predictor = self._head.start  # (prediction, *state)
-        for token in prefix:
-            self._predict(token)
-        self._at_fork = self._predictor
+        self._predictor = self._at_fork = self._head.start  # (prediction, *state)
         self._frames: Floats = np.empty((0, self._head.width), np.float32)  # those still needed
         self._first = 0
         self.pending: list[Emission] = []  # the detour's tokens

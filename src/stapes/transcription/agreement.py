@@ -1,12 +1,11 @@
 """Streams a model that hears whole windows, by local agreement (Liu et al., 2020).
 
-Each second the turn so far is read again, with its committed text as the start of the answer. The
-words that two readings share are committed. A pause commits the rest.
+About once a second the turn so far is read again, with its committed text as the start of the
+answer. The words that two readings share are committed. A pause commits the rest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING
@@ -25,6 +24,7 @@ from stapes.transcription.words import (
     SENTENCE_ENDS,
     UNSPACED_LANGUAGES,
     RunningText,
+    bare,
     spell,
     split_words,
     to_segments,
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from stapes.transcription.windowed import WindowedTranscriber
 
 _SECONDS_TO_SETTLE_LANGUAGE = 5
+_SURE_PROBABILITY = 0.8
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class Rereading:
     step_frames: int = 32  # between readings: just over a second
     trim_frames: int | None = None  # a longer buffer is trimmed; by default, half a window
     kept_frames: int = 0  # that trimming leaves at least
+    sure_frames: int | None = None  # a likely word with this much after it needs no agreement
+    onset_frames: int = 0  # of the turn's start, which are heard before a buffer that was cut
+    skips_unsound: bool = False  # waits for the next reading, where it could cut and read again
 
 
 class AgreementListener:
@@ -53,6 +57,7 @@ class AgreementListener:
         self._step = max(1, min(model.rereading.step_frames, self._most // 4))
         self._trim_frames = model.rereading.trim_frames or self._most // 2
         self._buffer: Array = np.empty(0, FRAMES)
+        self._onset = self._buffer
         self._unread = self._samples = 0  # frames since the last step; all that was fed
         self._written: list[Token] = []  # what is committed of the buffer
         self._pending: list[list[Token]] = []  # the words that the last reading added to it
@@ -97,10 +102,13 @@ class AgreementListener:
 
     def _advance(self, is_full: bool) -> list[Token]:
         """The last word is never committed, since the next decides its punctuation."""
-        before, words = self._pending, self._read()
-        shared = takewhile(lambda x: _bare(x[0]) == _bare(x[1]), zip(before, words, strict=False))
-        agreed = min(len(words) if is_full else len(list(shared)), max(len(words) - 1, 0))
-        tokens = self._commit(words, agreed)
+        may_skip = self._model.rereading.skips_unsound and not is_full
+        before, words = self._pending, self._read(may_skip)
+        if words is None:
+            return []
+        shared = takewhile(lambda x: bare(x[0]) == bare(x[1]), zip(before, words, strict=False))
+        settled = len(words) if is_full else max(len(list(shared)), self._count_sure(words))
+        tokens = self._commit(words, min(settled, max(len(words) - 1, 0)))
         if len(self._buffer) > self._trim_frames:
             self._trim()
         if len(self._buffer) + self._step > self._most:  # no word was found to cut at
@@ -108,21 +116,37 @@ class AgreementListener:
             self._buffer, self._written = self._buffer[:0], []
         return tokens
 
+    def _count_sure(self, words: list[list[Token]]) -> int:
+        if (frames := self._model.rereading.sure_frames) is None:
+            return 0
+        latest = (self._buffer["index"][-1] + 1 - frames) * FRAME_SECONDS
+
+        def is_sure(word: list[Token]) -> bool:
+            is_likely = (word[0].probability or 0) > _SURE_PROBABILITY
+            return is_likely and (word[-1].end or 0) <= latest
+
+        return len(list(takewhile(is_sure, words)))
+
     def _end_turn(self) -> list[Token]:
-        words = self._read() if len(self._buffer) else []
+        words = (self._read() if len(self._buffer) else None) or []
         tokens = self._commit(words, len(words))
         self._buffer, self._written, self._unread = self._buffer[:0], [], 0
+        self._onset = self._buffer
         return tokens
 
-    def _read(self) -> list[list[Token]]:
-        """The words after the committed ones, whose times it also renews."""
+    def _read(self, may_skip: bool = False) -> list[list[Token]] | None:
+        """The words after the committed ones, whose times it also renews. None if it skips."""
         options, window = self._options, Window(self._buffer, among_others=False)
+        if len(self._onset):
+            options = replace(options, onset=Window(self._onset).samples)
         if self._written:
             options = self._model.settle_language(options, self._language)
             options = replace(options, written=tuple(self._written))
         with self._watch.timing("decode"):
             passages, is_sound = self._model.reread(window, options, self._watch)
         tokens, count = [x for passage in passages for x in passage.tokens], len(self._written)
+        if not is_sound and may_skip:
+            return None
         if not is_sound:  # it looped, or stopped short: try without what is already written
             self._cut(count, self._written[-1].end or 0)
             return self._read()
@@ -167,9 +191,7 @@ class AgreementListener:
 
     def _cut(self, tokens: int, seconds: float) -> None:
         first = np.searchsorted(self._buffer["index"], round(seconds / FRAME_SECONDS))
+        if not len(self._onset):
+            self._onset = self._buffer[: min(first, self._model.rereading.onset_frames)]
         self._buffer = self._buffer[min(first, len(self._buffer) - 1) :]
         self._written = self._written[tokens:]
-
-
-def _bare(word: Sequence[Token]) -> str:
-    return "".join(filter(str.isalnum, spell(word).lower()))

@@ -13,8 +13,6 @@ from stapes.audio import SAMPLE_RATE
 from stapes.audio.level import block_power
 from stapes.engine.storage import Array, Floats
 
-USUAL_LAG = 0.03  # seconds from a token's start to its emission
-
 _LONGEST_GAP, _REACH, _DELAY = 0.32, 0.6, 0.025  # seconds; a share of the gap; seconds
 
 _BLOCK = SAMPLE_RATE // 100

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import log
+from functools import partial
+from math import inf, log
 from statistics import fmean
 
 from stapes.audio.source import Tape
@@ -18,9 +19,13 @@ from stapes.transcription.transcriber import Options
 from stapes.transcription.whisper import WhisperTranscriber
 from stapes.transcription.windowed import Reading, WindowedTranscriber, language_of
 
-# benchmarks/parakeet_accuracy.py measures what these hand over.
-_UNSURE_LOG_PROBABILITY = -0.1  # the mean over a window's tokens
-_LEAST_FOREIGN_PROBABILITY = 0.5  # that Whisper gives to the languages that Parakeet lacks
+# benchmarks/parakeet_accuracy.py chose these. Parakeet's confidence is the mean log-probability of
+# a window's tokens. Below the first Whisper is asked, and below the second it is believed sooner.
+_UNSURE, _VERY_UNSURE = -0.1, -0.2
+# How many times as likely the languages that Parakeet lacks must be, together, as the best that it
+# has. English has its own bar, since Whisper often takes an accent for the speaker's own language.
+_ODDS_IF_UNSURE, _ODDS_IF_VERY_UNSURE, _ODDS_OVER_ENGLISH = 3, 0.5, 6
+_LEAST_SECONDS = 1  # of speech; in less, Whisper's guess at the language is worth little
 
 
 class HandoverTranscriber(WindowedTranscriber):
@@ -47,6 +52,10 @@ class HandoverTranscriber(WindowedTranscriber):
         is_known = language in self._parakeet.languages
         return replace(options, languages=self._known(options) if is_known else [language])
 
+    def can_continue(self, options: Options) -> bool:
+        whisper = None if self._known(options) else self._whisper()
+        return whisper is None or whisper.can_continue(options)
+
     def transcribe_windows(
         self, windows: Iterator[Window], options: Options, watch: Stopwatch, live: bool
     ) -> Iterator[Passage]:
@@ -59,31 +68,45 @@ class HandoverTranscriber(WindowedTranscriber):
         return finished(self._decode(window, options, watch))
 
     def _decode(self, window: Window, options: Options, watch: Stopwatch) -> Reading:
-        """After a window that was Whisper's, Whisper goes first, which spares Parakeet's pass."""
         known = self._known(options)
-        whisper_first = not known or options.last_language not in ("", *known)
-        if whisper_first and (foreign := self._if_foreign(window, options, watch)):
-            return foreign
-        reading = self._parakeet.decode(window, replace(options, languages=known), watch)
-        if whisper_first or known == options.languages or not _is_unsure(reading):
+        if not known:
+            return self._if_foreign(window, options, watch, 0) or Reading()
+        own = partial(self._parakeet.decode, window, replace(options, languages=known), watch)
+        if options.last_language not in ("", *known):  # Whisper first, which spares Parakeet's pass
+            return self._if_foreign(window, options, watch, _ODDS_IF_VERY_UNSURE) or own()
+
+        reading = own()
+        heard = (
+            window.speech_seconds() or window.seconds
+        )  # without VAD, nothing is marked as speech
+        confidence = _confidence(reading)
+        if known == options.languages or heard < _LEAST_SECONDS or confidence >= _UNSURE:
             return reading
-        return self._if_foreign(window, options, watch) or reading
+        odds = _ODDS_IF_VERY_UNSURE if confidence < _VERY_UNSURE else _ODDS_IF_UNSURE
+        return self._if_foreign(window, options, watch, odds) or reading
 
-    def _if_foreign(self, window: Window, options: Options, watch: Stopwatch) -> Reading | None:
-        def choose(probabilities: Mapping[str, float]) -> str | None:
-            foreign = {k: p for k, p in probabilities.items() if k not in self._parakeet.languages}
-            if sum(foreign.values()) < _LEAST_FOREIGN_PROBABILITY:
-                return None
-            return max(foreign, key=foreign.__getitem__)
-
+    def _if_foreign(
+        self, window: Window, options: Options, watch: Stopwatch, odds: float
+    ) -> Reading | None:
         if not (whisper := self._whisper()):
             return None
+        choose = partial(foreign_language, known=self._known(options), odds=odds)
         return whisper.run(whisper.read_if(choose, window, options, watch))
 
     def _known(self, options: Options) -> list[str]:
         return [code for code in options.languages if code in self._parakeet.languages]
 
 
-def _is_unsure(reading: Reading) -> bool:
+def foreign_language(
+    probabilities: Mapping[str, float], known: Sequence[str], odds: float
+) -> str | None:
+    """The likeliest language that is not `known`, if those are likely enough."""
+    foreign = {code: p for code, p in probabilities.items() if code not in known}
+    best_known = max((probabilities[code] for code in known), default=0)
+    bar = max(odds * best_known, _ODDS_OVER_ENGLISH * probabilities.get("en", 0))
+    return max(foreign, key=foreign.__getitem__) if sum(foreign.values()) > bar else None
+
+
+def _confidence(reading: Reading) -> float:
     odds = [log(max(token.probability or 0, 1e-9)) for token in reading.tokens]
-    return not odds or fmean(odds) < _UNSURE_LOG_PROBABILITY
+    return fmean(odds) if odds else -inf

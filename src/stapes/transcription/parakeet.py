@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -20,7 +19,8 @@ from stapes.models.fastconformer.network import SAMPLES_PER_FRAME, WINDOW_SAMPLE
 from stapes.models.pieces import Speller
 from stapes.search.transducer import Emission, TransducerSearch, TransducerSteps
 from stapes.transcription.agreement import Rereading
-from stapes.transcription.emission_times import USUAL_LAG, token_starts
+from stapes.transcription.continuation import continued
+from stapes.transcription.emission_times import token_starts
 from stapes.transcription.languages import identify_language
 from stapes.transcription.results import Token
 from stapes.transcription.scripts import scripts_of_languages, scripts_of_text, tokens_in
@@ -35,8 +35,17 @@ _SHORTEST = SAMPLE_RATE // 10  # no word fits in less
 
 class ParakeetTranscriber(WindowedTranscriber):
     name, window_samples = "Parakeet", WINDOW_SAMPLES
-    # A reading costs in proportion to its length. benchmarks/streams.py chose these.
-    rereading = Rereading(step_frames=25, trim_frames=190, kept_frames=110)
+    # A reading costs in proportion to its length, so the buffer is short. Parakeet often writes
+    # nothing, or invents a phrase, for a few seconds that start in mid-speech, and the turn's onset
+    # before them prevents that. benchmarks/streams.py chose the numbers.
+    rereading = Rereading(
+        step_frames=31,
+        trim_frames=140,
+        kept_frames=90,
+        sure_frames=24,
+        onset_frames=50,
+        skips_unsound=True,
+    )
 
     def __init__(self, weights: Weights) -> None:
         self.model, self.executor = FastConformer(weights), weights.executor
@@ -61,37 +70,29 @@ class ParakeetTranscriber(WindowedTranscriber):
         return finished(self.decode(window, options, watch))
 
     def decode(self, window: Window, options: Options, watch: Stopwatch) -> Reading:
-        """After `options.written`, the search resumes at the frame of the last written token."""
-        samples, written = window.samples, options.written
+        samples = window.samples
         if len(samples) < _SHORTEST or samples.min() == samples.max():
             return Reading()
+        onset = 0.0
+        if options.onset is not None:
+            samples = np.concatenate([options.onset, samples])[-WINDOW_SAMPLES:]
+            onset = len(samples) / SAMPLE_RATE - window.seconds
         guarded = options.vad is None or options.vad
         _, frames = self._encode(audible(samples) if guarded else samples, watch)
-
-        kept = [(x.start or 0) - window.start for x in written]
-        first = max(round((kept[-1] + USUAL_LAG) / _FRAME_SECONDS), 0) if written else 0
-        emissions = self._search(frames[first:], options, watch)
+        emissions = self._search(frames, options, watch)
+        emissions = [x for x in emissions if x.frame * _FRAME_SECONDS >= onset]
         speller = Speller(self.model.pieces)
-        new = [Token(x.token, speller(x.token), probability=x.probability) for x in emissions]
-        tokens = [*(replace(x, start=None, end=None) for x in written), *new]
-
-        @cache
-        def edges() -> Array:
-            if not new:
-                return np.array([*kept, (written[-1].end or 0) - window.start if written else 0])
-            emitted = np.array([first + x.frame for x in emissions]) * _FRAME_SECONDS
-            starts = token_starts(emitted, [x.text for x in new], samples)
-            end = emitted[-1] + max(emissions[-1].duration, 1) * _FRAME_SECONDS
-            return np.maximum.accumulate([*kept, *starts, end])
-
-        return Reading(identify_language(spell(tokens), options.languages), tokens, edges=edges)
+        tokens = [Token(x.token, speller(x.token), probability=x.probability) for x in emissions]
+        edges = _edges(emissions, tokens, samples) - onset
+        if options.written:
+            tokens, edges = continued(options.written, tokens, edges + window.start)
+            edges -= window.start
+        language = identify_language(spell(tokens), options.languages)
+        return Reading(language, tokens, edges=lambda: edges)
 
     def _search(self, frames: Floats, options: Options, watch: Stopwatch) -> list[Emission]:
-        prefix, keywords = [x.id for x in options.written], self.boosts(options.keywords)
-        search, emissions = (
-            TransducerSearch(self._steps, keywords, prefix, self._banned(options)),
-            [],
-        )
+        search = TransducerSearch(self._steps, self.boosts(options.keywords), self._banned(options))
+        emissions = []
         for emission in search.advance(frames, last=True):
             watch.note_first_token()
             emissions.append(emission)
@@ -111,3 +112,13 @@ class ParakeetTranscriber(WindowedTranscriber):
         if others:
             others -= scripts_of_text("".join(options.keywords))
         return self._tokens_in(others) if others else None
+
+
+def _edges(emissions: Sequence[Emission], tokens: Sequence[Token], samples: Floats) -> Array:
+    """When each token starts, and the last ends, in seconds of the samples."""
+    if not emissions:
+        return np.zeros(1)
+    emitted = np.array([x.frame for x in emissions]) * _FRAME_SECONDS
+    starts = token_starts(emitted, [x.text for x in tokens], samples)
+    end = emitted[-1] + max(emissions[-1].duration, 1) * _FRAME_SECONDS
+    return np.maximum.accumulate([*starts, end])

@@ -36,6 +36,7 @@ class Options:
     keywords: tuple[str, ...] = ()
     vad: bool | None = None
     written: tuple[Token, ...] = ()  # how a window's text must begin
+    onset: Floats | None = None  # samples for the model to hear first, and not to write
     last_language: str = ""  # of the text before a window
 
 

@@ -18,6 +18,11 @@ def spell(tokens: Iterable[Token]) -> str:
     return " ".join("".join(token.text for token in tokens).split())
 
 
+def bare(tokens: Iterable[Token]) -> str:
+    """Only the letters and digits, in lower case."""
+    return "".join(filter(str.isalnum, spell(tokens).lower()))
+
+
 def split_words(tokens: Iterable[Token], unspaced: bool = False) -> list[list[Token]]:
     """A word starts at each leading space, so punctuation joins the word before it.
 
