@@ -15,7 +15,7 @@ from stapes.engine.storage import Array
 from stapes.transcription.results import Token
 from stapes.transcription.words import bare, split_words
 
-_EDITS_PER_SECOND = 5  # what it costs that the last word has moved, beside a letter that differs
+_EDITS_PER_SECOND = 10  # that a word is out of place; speech has about as many letters
 
 
 def continued(
@@ -33,16 +33,15 @@ def continued(
 
 def _count_repeated(committed: Sequence[Token], reading: Sequence[Token], edges: Array) -> int:
     """How many of the reading's first tokens, in whole words, say again what is committed."""
-    words, last_start = split_words(reading), split_words(committed)[-1][0].start or 0
-    edits = _edits_to_each_prefix(bare(committed), "".join(map(bare, words)))
-    letters = accumulate((len(bare(word)) for word in words), initial=0)
+    words, last = split_words(reading), split_words(committed)[-1]
     counts = list(accumulate(map(len, words), initial=0))
-    starts = [committed[0].start or 0, *edges[counts[:-1]]]  # of the last word in each prefix
-    costs = [
-        edits[length] + _EDITS_PER_SECOND * abs(start - last_start)
-        for length, start in zip(letters, starts, strict=True)
-    ]
-    return counts[costs.index(min(costs))]
+    letters = list(accumulate((len(bare(word)) for word in words), initial=0))
+    edits = np.array(_edits_to_each_prefix(bare(committed), "".join(map(bare, words))))[letters]
+    # A repeated word should start no later than the last committed one, and a new word after it.
+    starts = edges[counts[:-1]]
+    late = np.pad(starts - (last[0].start or 0), (1, 0)).clip(0)
+    early = np.pad((last[-1].end or 0) - starts, (0, 1)).clip(0)
+    return counts[int((edits + _EDITS_PER_SECOND * (late + early)).argmin())]
 
 
 def _edits_to_each_prefix(text: str, other: str) -> list[int]:
