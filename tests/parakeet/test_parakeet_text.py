@@ -116,6 +116,7 @@ def timed(text, start):
     [
         ("we can see", "We can see, on reflection", 0, "on reflection"),
         ("no no no", "no no no no no", 0.05, "no no"),
+        ("an act of", "an act of hasty", 0.25, "hasty"),
         ("ask every one", "ask everyone here", 0, "here"),
         ("made in childhood", "vast importance", 1.2, "vast importance"),
         ("as this we can", "can easily see", 0.9, "easily see"),

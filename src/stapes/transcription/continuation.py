@@ -16,6 +16,7 @@ from stapes.transcription.results import Token
 from stapes.transcription.words import bare, split_words
 
 _EDITS_PER_SECOND = 10  # that a word is out of place; speech has about as many letters
+_JITTER_SECONDS = 0.25  # by which a word moves from one reading to the next
 
 
 def continued(
@@ -39,8 +40,8 @@ def _count_repeated(committed: Sequence[Token], reading: Sequence[Token], edges:
     edits = np.array(_edits_to_each_prefix(bare(committed), "".join(map(bare, words))))[letters]
     # A repeated word should start no later than the last committed one, and a new word after it.
     starts = edges[counts[:-1]]
-    late = np.pad(starts - (last[0].start or 0), (1, 0)).clip(0)
-    early = np.pad((last[-1].end or 0) - starts, (0, 1)).clip(0)
+    late = np.pad(starts - (last[0].start or 0) - _JITTER_SECONDS, (1, 0)).clip(0)
+    early = np.pad((last[-1].end or 0) - starts - _JITTER_SECONDS, (0, 1)).clip(0)
     return counts[int((edits + _EDITS_PER_SECOND * (late + early)).argmin())]
 
 
