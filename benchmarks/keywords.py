@@ -1,7 +1,8 @@
-"""What keywords gain on the words that they name, and cost on the others, with 5 beams.
+"""What keywords gain on the words that they name, and cost on the others.
 
     python benchmarks/keywords.py MANIFEST [--model whisper-base] [--peer]
 
+Models that offer beams use 5.
 A word is rare if Whisper's vocabulary has no one token for it, in either case. Each utterance gets
 its own rare words, and 100 of the other utterances' as decoys. Exits with 1 if a target is missed.
 """
@@ -21,14 +22,15 @@ from whisper_normalizer.english import EnglishTextNormalizer
 
 import stapes
 from stapes.formats.gguf import GgufFile
+from stapes.models.store import fetch
 
 DECOYS = 100
 tidy = EnglishTextNormalizer()
 
 
-def choose_keywords(clips, model):
+def choose_keywords(clips):
     """Gives each clip `keywords`, and returns every rare word."""
-    with GgufFile(model.path) as file:
+    with GgufFile(fetch("whisper-base")) as file:
         pieces = file.items("tokenizer.ggml.tokens", str)
     common = {piece[1:].lower() for piece in pieces if piece.startswith("Ġ")}
     for clip in clips:
@@ -56,7 +58,7 @@ def count_errors(clips, texts):
     return rare_errors, rare, errors - rare_errors, total - rare
 
 
-def added_time(model, clips, rare):
+def added_time(transcribe, clips, rare):
     """The median share that 1,000 keywords add, with a list that the model has not seen before."""
     pairs = [f"{a} {b}" for a, b in Random(0).sample(list(product(rare, repeat=2)), 2000)]
     shares = []
@@ -64,7 +66,7 @@ def added_time(model, clips, rare):
         seconds = []
         for keywords in ((), [*rare, *pairs[index:]][:1000]):
             began = perf_counter()
-            model.transcribe(clip["samples"], "en", keywords, beam_size=5)
+            transcribe(clip["samples"], keywords)
             seconds.append(perf_counter() - began)
         shares.append(seconds[1] / seconds[0] - 1)
     return 100 * median(shares)
@@ -77,14 +79,15 @@ def main():
     parser.add_argument("--peer", action="store_true")
     args, targets = parser.parse_args(), Targets()
     clips, model = read_clips(args.manifest), stapes.load(args.model)
-    rare = choose_keywords(clips, model)
-    engines = {"stapes": lambda x, words: model.transcribe(x, "en", words, beam_size=5).text}
+    rare, beams = choose_keywords(clips), 1 if args.model == "parakeet" else 5
+    engines = {"stapes": lambda x, words: model.transcribe(x, "en", words, beam_size=beams).text}
     if args.peer:
         peer = load_faster_whisper(args.model)
         engines["faster-whisper"] = lambda x, words: "".join(
             part.text for part in peer.transcribe(x, "en", hotwords=", ".join(words) or None)[0]
         )
-    targets.at_most("Time added by 1,000 keywords, %", added_time(model, clips, rare), 10)
+    added = added_time(engines["stapes"], clips, rare)
+    targets.at_most("Time added by 1,000 keywords, %", added, 10)
     print("| | Keywords | Errors on rare words | Error rate on the others |\n|---|---|---:|---:|")
     for engine, transcribe in engines.items():
         results = []

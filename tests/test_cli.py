@@ -37,6 +37,7 @@ def test_one_bad_input_does_not_stop_the_others(run, model):
         "text",
         "language",
         "duration",
+        "model",
         "segments",
         "ttft_ms",
         "decode_tps",

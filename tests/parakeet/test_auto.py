@@ -13,7 +13,9 @@ from stapes.models import hub
 from stapes.models.catalogue import CATALOGUE
 from stapes.models.store import cached_path, fetch
 from stapes.transcription import handover
+from stapes.transcription.parakeet import ParakeetTranscriber
 from stapes.transcription.whisper import WhisperTranscriber
+from stapes.transcription.windowed import Reading
 from support import needs
 from support.sound import SPEECH
 from support.text import words
@@ -84,6 +86,14 @@ def test_an_unsure_window_stays_with_parakeet_if_it_is_in_one_of_its_languages(m
         "parakeet",
         stapes.transcribe(SPEECH, "parakeet").tokens,
     )
+
+
+def test_whisper_writes_short_speech_for_which_parakeet_has_no_text(machine, monkeypatch):
+    machine("parakeet", "whisper-base")
+    monkeypatch.setattr(ParakeetTranscriber, "decode", lambda *_: Reading())
+    result = stapes.transcribe(SPEECH, language="en")
+    assert (result.model, "smallest bone" in words(result.text)) == ("whisper-base", True)
+    assert stapes.transcribe(SPEECH, language="en", vad=False).text == ""
 
 
 def test_whisper_is_not_asked_about_a_sure_window(machine, monkeypatch):

@@ -65,11 +65,12 @@ def test_japanese_goes_to_whisper(auto):
     assert (result.model, result.language) == ("whisper-base", "ja")
 
 
-def test_a_language_keeps_its_alphabet_and_loses_no_word(auto):
-    clip = clips("commonvoice-europe", "ru")[0]
-    free, latin = (auto.transcribe(clip["audio"], code).text for code in (None, "pl"))
-    assert (scripts_of_text(free), scripts_of_text(latin)) == ({"CYRILLIC"}, {"LATIN"})
-    assert len(latin) > 0.7 * len(free)
+def test_a_language_keeps_its_alphabet(auto):
+    """Left to itself, Parakeet writes this Slovenian sentence in Cyrillic."""
+    clip = next(x for x in clips("commonvoice-europe", "sl") if x["id"].endswith("18250505"))
+    text = auto.transcribe(clip["audio"], "sl").text
+    assert scripts_of_text(text) == {"LATIN"}
+    assert words(text).endswith("bogu za to")
 
 
 def test_every_awkward_file_gives_its_expected_result(auto):
@@ -97,8 +98,17 @@ def test_times_stay_true_across_long_silences_and_windows(auto):
 
 
 def test_a_keyword_is_favoured_and_a_decoy_changes_nothing(auto):
-    assert "middel" in words(auto.transcribe(SPEECH, keywords=["middel"]).text)
-    assert words(auto.transcribe(SPEECH, keywords=["Siobhan"]).text) == needs.SAMPLE_WORDS
+    clip = next(x for x in clips("librispeech-clean") if x["id"] == "61-70970-0001")
+    assert "fitzooth" in words(auto.transcribe(clip["audio"], keywords=["Fitzooth"]).text)
+    decoys = ["phone", "year", "notes", "hair", "round"]
+    assert words(auto.transcribe(SPEECH, keywords=decoys).text) == needs.SAMPLE_WORDS
+
+
+def test_whisper_rescues_speech_that_parakeet_drops(auto):
+    clip = next(x for x in clips("long") if x["id"].endswith("7021-79759"))
+    speech = read_all(clip["audio"])[391_200:456_160]
+    for language in (None, "en"):
+        assert "influence on the ideas" in words(auto.transcribe(speech, language).text)
 
 
 def test_a_stream_keeps_speech_that_parakeet_drops_when_it_starts_midway(auto):

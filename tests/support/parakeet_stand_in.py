@@ -72,6 +72,7 @@ def make_weights(pieces=PIECES, use_bias=False):
     layer("joint.head", len(pieces) + 1 + len(DURATIONS), JOINT, gain=3, bias=True)
     weights["joint.head.weight"] -= weights["joint.head.weight"].mean(1, keepdims=True)
     weights["joint.head.bias"][len(pieces)] = 2  # so that there are blanks too
+    weights["joint.head.bias"][len(pieces) + 1] = -2  # transformers has no limit of tokens a frame
     return weights
 
 

@@ -34,9 +34,10 @@ class Emission(NamedTuple):
 
 
 class TransducerSteps:
-    """What all the searches over one head share."""
+    """What all the searches over one head share. `boost` is in nats for a letter of a keyword."""
 
-    def __init__(self, executor: Executor, head: TransducerHead) -> None:
+    def __init__(self, executor: Executor, head: TransducerHead, boost: float = BOOST) -> None:
+        self._boost = boost
         self.head, self._executor, self._stage = head, executor, cache(self._compile)
         self.frames_at_once = 1 if len(head.durations) else _FRAMES_AT_ONCE
         self._bias = np.zeros((1, head.vocabulary + len(head.durations)), np.float32)
@@ -55,7 +56,7 @@ class TransducerSteps:
         ops, head, size = Ops("search"), self.head, self._bias.shape[1]
         inputs = ops.input("rows", size), ops.input(1, size), ops.input("rows", 3, DType.I32)
         old = ops.input(1, search.STATE_WIDTH, DType.I32), ops.input(1, 2)
-        boosts = ops.boosts(BOOST)
+        boosts = ops.boosts(self._boost)
         durations = ops.input("rows", 1, DType.I32) if len(head.durations) else None
         new = ops.advance_transducer(
             ops.rank(*inputs, count), old, boosts, blank=head.vocabulary - 1, durations=durations

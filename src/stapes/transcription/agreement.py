@@ -42,7 +42,8 @@ class Rereading:
     """The pace of a stream, in the VAD's frames."""
 
     step_frames: int = 32  # between readings: just over a second
-    trim_frames: int | None = None  # a longer buffer is trimmed; by default, half a window
+    most_frames: int | None = None  # that the buffer holds; by default, a window
+    trim_frames: int | None = None  # a longer buffer is trimmed; by default, half of the most
     kept_frames: int = 0  # that trimming leaves at least
     sure_frames: int | None = None  # a likely word with this much after it needs no agreement
     onset_frames: int = 0  # of the turn's start, which are heard before a buffer that was cut
@@ -53,7 +54,7 @@ class AgreementListener:
     def __init__(self, model: WindowedTranscriber, finder: TurnFinder, options: Options) -> None:
         self._model, self._finder = model, finder
         self._options, self._watch = replace(options, word_timestamps=True), Stopwatch()
-        self._most = model.window_samples // FRAME
+        self._most = model.rereading.most_frames or model.window_samples // FRAME
         self._step = max(1, min(model.rereading.step_frames, self._most // 4))
         self._trim_frames = model.rereading.trim_frames or self._most // 2
         self._buffer: Array = np.empty(0, FRAMES)
@@ -166,6 +167,8 @@ class AgreementListener:
         tokens, self._pending = [token for word in words[:count] for token in word], words[count:]
         self._written += tokens
         self._committed += len(tokens)
+        if tokens:
+            self._options = replace(self._options, last_language=self._language)
         if tokens and self._writer not in self._writers:
             self._writers.append(self._writer)
         if tokens and self._committed == len(self._written):  # the reading holds all the text

@@ -72,7 +72,7 @@ class Members:
     @cached_property
     def _has_whisper(self) -> bool:
         if error := self._fetch_whisper():
-            log.warning("Only %s's languages will be recognised. %s", PREFERRED_MODEL, error)
+            log.warning("Going on with %s alone. %s", PREFERRED_MODEL, error)
         return error is None
 
     def _fetch_whisper(self) -> ModelError | None:
@@ -107,8 +107,6 @@ class AutoTranscriber(Transcriber):
         needs_whisper = options.translate or options.beams not in (None, 1) or not known
         if needs_whisper or not (parakeet := self.members.parakeet()):
             return self.members.whisper()
-        if known == set(options.languages):
-            return parakeet
         return HandoverTranscriber(parakeet, self.members.whisper_if_any)
 
     def passages(

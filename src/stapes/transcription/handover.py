@@ -1,4 +1,4 @@
-"""Parakeet, which hands a window over to Whisper if it is in a language that Parakeet lacks."""
+"""Parakeet, which hands Whisper the windows that it drops or whose language it lacks."""
 
 from __future__ import annotations
 
@@ -26,6 +26,10 @@ _UNSURE, _VERY_UNSURE = -0.1, -0.2
 # has. English has its own bar, since Whisper often takes an accent for the speaker's own language.
 _ODDS_IF_UNSURE, _ODDS_IF_VERY_UNSURE, _ODDS_OVER_ENGLISH = 3, 0.5, 6
 _LEAST_SECONDS = 1  # of speech; in less, Whisper's guess at the language is worth little
+
+# Parakeet can write nothing at all for clear speech that starts abruptly. A longer window than this
+# is first tried again in halves.
+_LONGEST_TO_RESCUE = 8  # seconds
 
 
 class HandoverTranscriber(WindowedTranscriber):
@@ -76,6 +80,8 @@ class HandoverTranscriber(WindowedTranscriber):
             return self._if_foreign(window, options, watch, _ODDS_IF_VERY_UNSURE) or own()
 
         reading = own()
+        if _is_dropped(window, reading) and (whisper := self._whisper()):
+            return whisper.run(whisper.read(window, options, watch))
         heard = (
             window.speech_seconds() or window.seconds
         )  # without VAD, nothing is marked as speech
@@ -105,6 +111,11 @@ def foreign_language(
     best_known = max((probabilities[code] for code in known), default=0)
     bar = max(odds * best_known, _ODDS_OVER_ENGLISH * probabilities.get("en", 0))
     return max(foreign, key=foreign.__getitem__) if sum(foreign.values()) > bar else None
+
+
+def _is_dropped(window: Window, reading: Reading) -> bool:
+    is_short = window.seconds <= _LONGEST_TO_RESCUE
+    return is_short and window.speech_seconds() >= _LEAST_SECONDS and not reading.tokens
 
 
 def _confidence(reading: Reading) -> float:

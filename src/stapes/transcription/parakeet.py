@@ -31,6 +31,7 @@ from stapes.transcription.words import spell
 
 _FRAME_SECONDS = SAMPLES_PER_FRAME / SAMPLE_RATE
 _SHORTEST = SAMPLE_RATE // 10  # no word fits in less
+_BOOST = 3.0  # for keywords, since its logits lie far apart; benchmarks/keywords.py measures it
 
 
 class ParakeetTranscriber(WindowedTranscriber):
@@ -39,18 +40,18 @@ class ParakeetTranscriber(WindowedTranscriber):
     # nothing, or invents a phrase, for a few seconds that start in mid-speech, and the turn's onset
     # before them prevents that. benchmarks/streams.py chose the numbers.
     rereading = Rereading(
-        step_frames=31,
-        trim_frames=140,
-        kept_frames=90,
+        most_frames=375,
+        trim_frames=136,
+        kept_frames=84,
         sure_frames=24,
-        onset_frames=50,
+        onset_frames=47,
         skips_unsound=True,
     )
 
     def __init__(self, weights: Weights) -> None:
         self.model, self.executor = FastConformer(weights), weights.executor
         self.languages = self.model.settings.languages
-        self._steps = TransducerSteps(weights.executor, self.model.head)
+        self._steps = TransducerSteps(weights.executor, self.model.head, _BOOST)
         self._tokens_in = cache(partial(tokens_in, spellings=self.spellings()))
 
     def spellings(self) -> Sequence[bytes]:
