@@ -39,13 +39,14 @@ def all_frames(tape: Tape) -> Iterator[Array]:
         yield frames
 
 
-def voiced_frames(tape: Tape, detector: Silero) -> Iterator[Array]:
+def voiced_frames(tape: Tape, detector: Silero, margin: int = MARGIN) -> Iterator[Array]:
+    """Speech keeps `margin` frames to either side, up to REACH."""
     for frames, own in _with_neighbours(_judged(tape, detector)):
         likely = np.pad(frames["odds"] > LIKELY, 1)
         sure = np.pad((frames["odds"] > SURE).cumsum(), (1, 0))
         for start, end in np.flatnonzero(np.diff(likely)).reshape(-1, 2):
             frames["speech"][start:end] |= sure[end] - sure[start] >= LEAST_SURE
-        yield frames[own][_nearby_peak(frames["speech"], MARGIN)[own]]
+        yield frames[own][_nearby_peak(frames["speech"], margin)[own]]
 
 
 def _judged(tape: Tape, detector: Silero) -> Iterator[Array]:

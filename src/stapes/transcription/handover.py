@@ -24,7 +24,7 @@ from stapes.transcription.windowed import Reading, WindowedTranscriber, language
 _UNSURE, _VERY_UNSURE = -0.1, -0.2
 # How many times as likely the languages that Parakeet lacks must be, together, as the best that it
 # has. English has its own bar, since Whisper often takes an accent for the speaker's own language.
-_ODDS_IF_UNSURE, _ODDS_IF_VERY_UNSURE, _ODDS_OVER_ENGLISH = 3, 0.5, 6
+_ODDS_IF_UNSURE, _ODDS_IF_VERY_UNSURE, _ODDS_OVER_ENGLISH = 6, 0.5, 6
 _LEAST_SECONDS = 1  # of speech; in less, Whisper's guess at the language is worth little
 
 # Parakeet can write nothing at all for clear speech that starts abruptly. A longer window than this
@@ -41,7 +41,7 @@ class HandoverTranscriber(WindowedTranscriber):
         self._parakeet, self._whisper = parakeet, whisper
         self.name, self.path, self.executor = parakeet.name, parakeet.path, parakeet.executor
         self.window_samples, self.rereading = parakeet.window_samples, parakeet.rereading
-        self.detector = parakeet.detector
+        self.detector, self.margin_frames = parakeet.detector, parakeet.margin_frames
 
     def check(self, options: Options) -> None:
         self._parakeet.check(options)

@@ -11,6 +11,7 @@ from stapes.audio import SAMPLE_RATE
 from stapes.audio.level import audible
 from stapes.audio.mel import HOP
 from stapes.audio.source import Tape
+from stapes.audio.voice import REACH
 from stapes.audio.windows import Window
 from stapes.engine.sequences import Job, finished
 from stapes.engine.storage import Array, Floats, Ints
@@ -36,6 +37,7 @@ _BOOST = 3.0  # for keywords, since its logits lie far apart; benchmarks/keyword
 
 class ParakeetTranscriber(WindowedTranscriber):
     name, window_samples = "Parakeet", WINDOW_SAMPLES
+    margin_frames = REACH  # it makes fewer errors with them in benchmarks/parakeet_accuracy.py
     # A reading costs in proportion to its length, so the buffer is short. Parakeet often writes
     # nothing, or invents a phrase, for a few seconds that start in mid-speech, and the turn's onset
     # before them prevents that. benchmarks/streams.py chose the numbers.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from stapes.audio.source import Tape
 from stapes.audio.turns import TurnFinder, TurnRules
-from stapes.audio.voice import all_frames, voiced_frames
+from stapes.audio.voice import MARGIN, all_frames, voiced_frames
 from stapes.engine.executor import Executor, Stage
 from stapes.engine.storage import Array, Floats, Ints
 from stapes.errors import OptionError
@@ -58,6 +58,7 @@ class Transcriber(ABC):
     languages: list[str]
     executor: Executor
     lookaheads: Sequence[int] = ()
+    margin_frames = MARGIN  # of a pause, that VAD leaves on either side of speech
     _kept: tuple[tuple[str, ...], Keywords] = (), NO_KEYWORDS
 
     @abstractmethod
@@ -101,7 +102,8 @@ class Transcriber(ABC):
         return pack_spellings(self.spellings())
 
     def frames(self, tape: Tape, vad: bool, watch: Stopwatch) -> Iterator[Array]:
-        return watch.each("mel", voiced_frames(tape, self.detector) if vad else all_frames(tape))
+        frames = voiced_frames(tape, self.detector, self.margin_frames) if vad else all_frames(tape)
+        return watch.each("mel", frames)
 
     @cached_property
     def detector(self) -> Silero:
