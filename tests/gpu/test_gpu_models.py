@@ -14,6 +14,7 @@ from stapes.engine.profile import Profile
 from support import command, digits, needs, parakeet_stand_in
 from support.kernels import each, relative_error
 from support.server import SPEECH
+from support.text import words
 
 
 def streamed(model, samples, lookahead=None, midway=lambda: None):
@@ -34,14 +35,13 @@ def stages_on_the_gpu(model, work):
 
 
 @pytest.mark.hub
-def test_whisper_transcribes_real_speech_as_on_the_cpu(tiny):
-    model, clip = (
-        stapes.load(tiny.path, backend="gpu"),
-        needs.shared("speech", "long", "audio", "jfk.wav"),
-    )
-    assert (
-        stages_on_the_gpu(model, lambda: model.transcribe(clip)).text == tiny.transcribe(clip).text
-    )
+@each(("preset", "compared"), [("F32", str), ("Q8_0", words)])
+def test_whisper_transcribes_real_speech_as_on_the_cpu(tiny, preset, compared):
+    """In int8, one comma of this clip is a tie that each CPU's rounding decides in its own way."""
+    on_gpu, on_cpu = (stapes.load("whisper-tiny", preset, backend) for backend in ("gpu", "cpu"))
+    clip = needs.shared("speech", "long", "audio", "jfk.wav")
+    text = stages_on_the_gpu(on_gpu, lambda: on_gpu.transcribe(clip)).text
+    assert compared(text) == compared(on_cpu.transcribe(clip).text)
 
 
 @each(("path", "lookahead"), [(digits.NEMOTRON, 1), (digits.WHISTLE, None)])

@@ -103,16 +103,16 @@ def test_whisper_is_not_asked_about_a_sure_window(machine, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("probabilities", "odds", "expected"),
+    ("probabilities", "confidence", "expected"),
     [
-        ({"ja": 0.9, "en": 0.05, "de": 0.05}, 3, "ja"),
-        ({"zh": 0.6, "ja": 0.1, "en": 0.3, "de": 0}, 0.5, None),  # an accent
-        ({"ta": 0.3, "ml": 0.25, "en": 0.05, "de": 0.4}, 0.5, "ta"),
-        ({"ta": 0.3, "ml": 0.25, "en": 0.05, "de": 0.4}, 3, None),
+        ({"ja": 0.9, "en": 0.05, "de": 0.05}, -0.15, "ja"),
+        ({"zh": 0.6, "ja": 0.1, "en": 0.3, "de": 0}, -0.5, None),  # an accent
+        ({"ta": 0.3, "ml": 0.25, "en": 0.05, "de": 0.4}, -0.5, "ta"),
+        ({"ta": 0.3, "ml": 0.25, "en": 0.05, "de": 0.4}, -0.15, None),
     ],
 )
-def test_whisper_must_be_sure_enough(probabilities, odds, expected):
-    assert handover.foreign_language(probabilities, ["de", "en"], odds) == expected
+def test_whisper_must_be_sure_enough(probabilities, confidence, expected):
+    assert handover.foreign_language(probabilities, ["de", "en"], confidence) == expected
 
 
 @pytest.mark.parametrize("language", [None, "en,ja"])

@@ -81,6 +81,7 @@ def assert_same(got, wanted, odds=2e-6, seconds=0.0, key=None):
             "decode_tps",
             "timings",
             "warnings",
+            "model",  # an export is one model, and has no name
         }
         for name in sorted(got.keys() - {"ttft_ms", "decode_tps"}, key="text".__ne__):
             assert_same(got[name], wanted[name], odds, seconds, name)

@@ -47,7 +47,8 @@ def test_words_are_timed_around_the_pause(tiny):
 def test_a_keyword_changes_the_spelling_that_it_names_and_no_other(tiny):
     decoys = ["Siobhan", "Krzysztof", "bonobo", "the middle ages", "nervous"]
     assert words(tiny.transcribe(needs.SAMPLE, keywords=decoys).text) == needs.SAMPLE_WORDS
-    result = tiny.transcribe(needs.SAMPLE, keywords=[*decoys, "THAT YOU HERE FROM"])
+    # "here" is 7 nats behind, so the phrase must be worth well over that on every CPU.
+    result = tiny.transcribe(needs.SAMPLE, keywords=[*decoys, "SOUND THAT YOU HERE FROM THE AIR"])
     assert words(result.text) == needs.SAMPLE_WORDS.replace("hear", "here")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from math import inf, log
+from math import exp, inf, log
 from statistics import fmean
 
 from stapes.audio.source import Tape
@@ -24,7 +24,9 @@ from stapes.transcription.windowed import Reading, WindowedTranscriber, language
 _UNSURE, _VERY_UNSURE = -0.1, -0.2
 # How many times as likely the languages that Parakeet lacks must be, together, as the best that it
 # has. English has its own bar, since Whisper often takes an accent for the speaker's own language.
-_ODDS_IF_UNSURE, _ODDS_IF_VERY_UNSURE, _ODDS_OVER_ENGLISH = 6, 0.5, 6
+# That one falls in proportion to the probability of Parakeet's tokens.
+_ODDS_IF_UNSURE, _ODDS_IF_VERY_UNSURE, _ODDS_OVER_ENGLISH = 6, 0.5, 8
+_AFTER_WHISPER = -0.5  # stands for Parakeet's confidence where Whisper goes first
 _LEAST_SECONDS = 1  # of speech; in less, Whisper's guess at the language is worth little
 
 # Parakeet can write nothing at all for clear speech that starts abruptly. A longer window than this
@@ -74,10 +76,10 @@ class HandoverTranscriber(WindowedTranscriber):
     def _decode(self, window: Window, options: Options, watch: Stopwatch) -> Reading:
         known = self._known(options)
         if not known:
-            return self._if_foreign(window, options, watch, 0) or Reading()
+            return self._if_foreign(window, options, watch, _AFTER_WHISPER) or Reading()
         own = partial(self._parakeet.decode, window, replace(options, languages=known), watch)
         if options.last_language not in ("", *known):  # Whisper first, which spares Parakeet's pass
-            return self._if_foreign(window, options, watch, _ODDS_IF_VERY_UNSURE) or own()
+            return self._if_foreign(window, options, watch, _AFTER_WHISPER) or own()
 
         reading = own()
         if _is_dropped(window, reading) and (whisper := self._whisper()):
@@ -88,15 +90,14 @@ class HandoverTranscriber(WindowedTranscriber):
         confidence = _confidence(reading)
         if known == options.languages or heard < _LEAST_SECONDS or confidence >= _UNSURE:
             return reading
-        odds = _ODDS_IF_VERY_UNSURE if confidence < _VERY_UNSURE else _ODDS_IF_UNSURE
-        return self._if_foreign(window, options, watch, odds) or reading
+        return self._if_foreign(window, options, watch, confidence) or reading
 
     def _if_foreign(
-        self, window: Window, options: Options, watch: Stopwatch, odds: float
+        self, window: Window, options: Options, watch: Stopwatch, confidence: float
     ) -> Reading | None:
         if not (whisper := self._whisper()):
             return None
-        choose = partial(foreign_language, known=self._known(options), odds=odds)
+        choose = partial(foreign_language, known=self._known(options), confidence=confidence)
         return whisper.run(whisper.read_if(choose, window, options, watch))
 
     def _known(self, options: Options) -> list[str]:
@@ -104,12 +105,13 @@ class HandoverTranscriber(WindowedTranscriber):
 
 
 def foreign_language(
-    probabilities: Mapping[str, float], known: Sequence[str], odds: float
+    probabilities: Mapping[str, float], known: Sequence[str], confidence: float
 ) -> str | None:
     """The likeliest language that is not `known`, if those are likely enough."""
     foreign = {code: p for code, p in probabilities.items() if code not in known}
     best_known = max((probabilities[code] for code in known), default=0)
-    bar = max(odds * best_known, _ODDS_OVER_ENGLISH * probabilities.get("en", 0))
+    odds = _ODDS_IF_VERY_UNSURE if confidence < _VERY_UNSURE else _ODDS_IF_UNSURE
+    bar = max(odds * best_known, _ODDS_OVER_ENGLISH * exp(confidence) * probabilities.get("en", 0))
     return max(foreign, key=foreign.__getitem__) if sum(foreign.values()) > bar else None
 
 
