@@ -201,4 +201,5 @@ def _fill_cache(source: str | Path, preset: Preset, path: Path) -> None:
             link_or_copy(local, cached_cact(str(source)) if is_cact(local) else path)
         else:
             convert(local, preset, path)
-            log.info("Converted %s to %s, and kept it in the cache.", source, preset.name)
+            name = model_name(path) if isinstance(source, str) else source
+            log.info("Converted %s to %s, and kept it in the cache.", name, preset.name)
