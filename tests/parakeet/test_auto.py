@@ -116,7 +116,9 @@ def test_whisper_must_be_sure_enough(probabilities, confidence, expected):
 
 
 @pytest.mark.parametrize("language", [None, "en,ja"])
-def test_japanese_is_handed_over(machine, tiny, language):
+def test_japanese_is_handed_over(machine, tiny, monkeypatch, language):
+    """Whisper hears the window that was cut for Parakeet."""
+    monkeypatch.setattr(tiny._transcriber, "margin_frames", ParakeetTranscriber.margin_frames)
     machine("parakeet", "whisper-base")
     speech = japanese()[:160_000]
     result = stapes.transcribe(speech, language=language, word_timestamps=True)
