@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import yaml
 from numpy.testing import assert_allclose
+from safetensors.numpy import save_file
 from sentencepiece import SentencePieceProcessor
 
 import stapes
@@ -70,6 +71,22 @@ def test_local_attention_equals_that_of_transcribe_cpp(parakeet_folder, small, t
     theirs = peer.encode(path, SPEECH, tmp_path / "dumps", ours.shape[1])[: len(ours)]
     assert relative_error(ours, theirs) < 0.02
     assert relative_error(ours, small.embed(SPEECH)) > 0.1
+
+
+def test_an_rnnt_head_gives_the_tokens_of_transcribe_cpp(tmp_path):
+    folder, weights = (
+        parakeet_stand_in.write_folder(tmp_path / "m"),
+        parakeet_stand_in.make_weights(),
+    )
+    for name in ("joint.head.weight", "joint.head.bias"):
+        weights[name] = weights[name][: len(parakeet_stand_in.PIECES) + 1].copy()
+    weights["joint.head.bias"][: len(parakeet_stand_in.CONTROLS)] = -99
+    save_file(weights, folder / "model.safetensors")
+    model = stapes.load(folder, "F32")
+    theirs = peer.transcribe(peer.session(model.path), SPEECH).tokens
+    ours = [token for token, _ in emissions(model, SPEECH)]
+    assert len(ours) > 20
+    assert ours[:20] == [token.id for token in theirs[:20]]  # it hears one more frame, of zeros
 
 
 def test_a_header_with_only_the_required_keys_gives_the_same(parakeet_folder, small, tmp_path):
