@@ -15,12 +15,12 @@ from stapes.audio.source import About, Audio, Tape, read_blocks
 from stapes.audio.turns import TurnFinder, TurnRules
 from stapes.engine.executor import Executor, create_executor
 from stapes.engine.storage import Floats
-from stapes.errors import OptionError, require_count
+from stapes.errors import require_count
 from stapes.models.catalogue import AUTO, DEFAULT_MODEL, default_for_text
 from stapes.models.store import ModelName, fetch, is_auto
 from stapes.search.beam import MAX_BEAMS
 from stapes.search.keywords import clean_keywords
-from stapes.transcription.families import open_transcriber
+from stapes.transcription.families import open_transcriber, refuse_depth
 from stapes.transcription.languages import Language, allowed_languages
 from stapes.transcription.results import Passage, Transcript
 from stapes.transcription.stopwatch import Stopwatch
@@ -200,8 +200,7 @@ def load_on(
     """`load`, on an executor that several models may share."""
     if not is_auto(name):
         return Model(fetch(name, quant), executor, quant, depth)
-    if depth is not None:
-        raise OptionError("This model always runs all of its layers. Leave depth out.")
+    refuse_depth(depth)
     return AutoModel(executor, quant)
 
 

@@ -95,7 +95,8 @@ class TransducerSearch:
             if state[search.VERDICT] == search.WENT_BACK:
                 self._predictor, self.pending = self._at_fork, []
             if (token := state[search.TOKEN]) >= 0:
-                self._predict(token)
+                tokens = np.array([[token]], np.int32)
+                self._predictor = self._head.predict(tokens, *self._predictor[1:])
                 frame, duration = state[search.TOKEN_FRAME], state[search.TOKEN_DURATION]
                 self.pending.append(Emission(token, frame, exp(self._odds[0, 0]), duration))
             if not state[search.ON_DETOUR]:
@@ -104,9 +105,6 @@ class TransducerSearch:
         needed = state[search.FORK if self.pending else search.PLACE]
         used = min(needed - self._first, len(self._frames))  # a TDT may skip past the last
         self._frames, self._first = self._frames[used:], self._first + used
-
-    def _predict(self, token: int) -> None:
-        self._predictor = self._head.predict(np.array([[token]], np.int32), *self._predictor[1:])
 
     def _join(self, frames: Floats) -> Floats:
         """A banned token gives way to another token, not to the blank, which would lose a word."""

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from math import log
 
 from stapes.audio.windows import Window
 from stapes.engine.executor import Stage
@@ -16,10 +15,10 @@ from stapes.engine.scheduler import Scheduler
 from stapes.engine.sequences import Job, Request, T
 from stapes.engine.storage import Array
 from stapes.search.beam import BeamSearch
-from stapes.transcription.results import Passage
+from stapes.transcription.results import Passage, language_of, log_probability
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.transcriber import Blueprint, Options
-from stapes.transcription.windowed import WindowedTranscriber, language_of
+from stapes.transcription.windowed import WindowedTranscriber
 
 # Windows that share a decoder's passes, and the rows past which more rows are no longer free.
 _MOST_WINDOWS, _FREE_ROWS = 4, 10
@@ -67,7 +66,7 @@ class AutoregressiveTranscriber(WindowedTranscriber):
 
     def written(self, options: Options) -> list[tuple[int, float]]:
         """For a search to go on from."""
-        return [(x.id, log(max(x.probability or 0, 1e-9))) for x in options.written]
+        return [(x.id, log_probability(x)) for x in options.written]
 
     def blueprint_with(self, stages: dict[str, Stage], **numbers: Sequence[int]) -> Blueprint:
         rules = self.search.rules

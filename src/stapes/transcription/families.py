@@ -24,6 +24,11 @@ def open_transcriber(
     return transcriber
 
 
+def refuse_depth(depth: int | None) -> None:
+    if depth is not None:
+        raise OptionError("This model always runs all of its layers. Leave depth out.")
+
+
 def is_parakeet(path: Path) -> bool:
     if is_cact(path):
         return False
@@ -39,8 +44,7 @@ def _open(path: Path, executor: Executor, exact: bool, depth: int | None) -> Tra
 
         with CactFile(path) as file, np.errstate(all="ignore"):  # bad numbers are reported later
             return WhistleTranscriber(Whistle(file, executor, exact, depth))
-    if depth is not None:
-        raise OptionError("This model always runs all of its layers. Leave depth out.")
+    refuse_depth(depth)
     with GgufFile(path) as checkpoint:
         match checkpoint.setting("general.architecture", str, "unnamed"):
             case "whisper":

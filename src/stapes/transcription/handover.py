@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from math import exp, inf, log
+from math import exp, inf
 from statistics import fmean
 
 from stapes.audio.source import Tape
@@ -13,11 +13,11 @@ from stapes.audio.windows import Window
 from stapes.engine.sequences import Job, finished
 from stapes.engine.storage import Floats
 from stapes.transcription.parakeet import ParakeetTranscriber
-from stapes.transcription.results import Passage
+from stapes.transcription.results import Passage, language_of, log_probability
 from stapes.transcription.stopwatch import Stopwatch
 from stapes.transcription.transcriber import Options
 from stapes.transcription.whisper import WhisperTranscriber
-from stapes.transcription.windowed import Reading, WindowedTranscriber, language_of
+from stapes.transcription.windowed import Reading, WindowedTranscriber
 
 # benchmarks/parakeet_accuracy.py chose these. Parakeet's confidence is the mean log-probability of
 # a window's tokens. Below the first Whisper is asked, and below the second it is believed sooner.
@@ -84,9 +84,7 @@ class HandoverTranscriber(WindowedTranscriber):
         reading = own()
         if _is_dropped(window, reading) and (whisper := self._whisper()):
             return whisper.run(whisper.read(window, options, watch))
-        heard = (
-            window.speech_seconds() or window.seconds
-        )  # without VAD, nothing is marked as speech
+        heard = window.speech_seconds() or window.seconds  # without VAD, none counts as speech
         confidence = _confidence(reading)
         if known == options.languages or heard < _LEAST_SECONDS or confidence >= _UNSURE:
             return reading
@@ -121,5 +119,4 @@ def _is_dropped(window: Window, reading: Reading) -> bool:
 
 
 def _confidence(reading: Reading) -> float:
-    odds = [log(max(token.probability or 0, 1e-9)) for token in reading.tokens]
-    return fmean(odds) if odds else -inf
+    return fmean(map(log_probability, reading.tokens)) if reading.tokens else -inf

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
+from math import log
 from typing import Any
 
 
@@ -108,3 +109,13 @@ class Transcript(_Record):
         record |= {key: [x.to_dict() for x in self[key]] for key in lists}
         record |= {key: round(self[key], 1) for key in ("ttft_ms", "decode_tps")}
         return record | ({"warnings": self.warnings} if self.warnings else {})
+
+
+def language_of(passages: Iterable[Passage]) -> str:
+    """That of the first text, if there is any."""
+    return next((passage.language for passage in passages if passage.text), "")
+
+
+def log_probability(token: Token) -> float:
+    """Finite, even for a token that has no probability."""
+    return log(max(token.probability or 0, 1e-9))

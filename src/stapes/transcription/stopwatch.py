@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Literal, TypeVar
 
 from stapes.audio import SAMPLE_RATE
-from stapes.transcription.results import Passage, Timings, Transcript
+from stapes.transcription.results import Passage, Timings, Transcript, language_of
 
 Task = Literal["read", "mel", "encode", "decode"]  # reading may be waiting, so it does not count
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Stopwatch:
         searching_ms = self._ms["decode"] - self._prompt_ms
         return Transcript(
             "".join(passage.text for passage in passages),
-            next((passage.language for passage in passages if passage.text), ""),
+            language_of(passages),
             samples / SAMPLE_RATE,
             [segment for passage in passages for segment in passage.segments],
             [word for passage in passages for word in passage.words],

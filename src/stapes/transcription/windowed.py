@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 
@@ -126,11 +126,6 @@ class WindowedTranscriber(Transcriber):
         return replace(
             _to_passage(window, reading, options), model=reading.model or self.model_name
         )
-
-
-def language_of(passages: Iterable[Passage]) -> str:
-    """That of the first text, if there is any."""
-    return next((passage.language for passage in passages if passage.text), "")
 
 
 def _skips_speech(window: Window, reading: Reading) -> bool:
