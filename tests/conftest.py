@@ -23,9 +23,12 @@ settings.load_profile("seeded")
 OTHER_BUILDS = [
     *(("address", isa) for isa in supported_isas()),
     *(("thread", isa) for isa in supported_isas() if isa in ("avx2", "neon")),
-    *[("emulated_vnni", "avx512")] * (supported_isas()[0] == "avx512"),  # if it lacks the real one
-    ("arm64", "neon"),
-    ("arm64", "portable"),
+    *(
+        ("emulated_vnni", isa)
+        for isa, real in (("avx2", "avxvnni"), ("avx512", "avx512vnni"))
+        if isa in supported_isas() and real not in supported_isas()
+    ),
+    *(("arm64", isa) for isa in ("i8mm", "neon", "armv8")),
 ]
 
 

@@ -33,13 +33,28 @@ if(MINGW)
 endif()
 
 if(TARGET_WASI)
-  # The module that web/stapes.js loads.
-  add_executable(stapes)
-  add_stapes(stapes)
-  target_link_options(stapes PRIVATE -mexec-model=reactor -rdynamic LINKER:--export=malloc,--export=free)
-  set_target_properties(stapes stapes-run PROPERTIES SUFFIX .wasm)
-  install(TARGETS stapes DESTINATION web)
-  install(FILES web/stapes.js DESTINATION web)
+  # The modules that web/stapes.js chooses from.
+  foreach(isa simd128 relaxed)
+    set(module stapes$<$<BOOL:${WASM_THREADS}>:-threads>$<$<STREQUAL:${isa},relaxed>:-relaxed>)
+    add_executable(${isa}_module)
+    add_stapes(${isa}_module)
+    target_link_libraries(${isa}_module PRIVATE ${isa}_kernels)
+    target_link_options(${isa}_module PRIVATE -mexec-model=reactor -rdynamic LINKER:--export=malloc,--export=free)
+    if(WASM_THREADS)
+      target_link_options(${isa}_module PRIVATE
+          LINKER:--import-memory,--shared-memory,--export=__stack_pointer
+          LINKER:--initial-memory=4194304,--max-memory=4294901760)  # as in web/stapes.js
+    endif()
+    set_target_properties(${isa}_module PROPERTIES OUTPUT_NAME ${module} SUFFIX .wasm)
+    install(TARGETS ${isa}_module DESTINATION web)
+  endforeach()
+  if(WASM_THREADS)  # which only a browser can start
+    set_target_properties(stapes_static stapes-run PROPERTIES EXCLUDE_FROM_ALL ON)
+    return()
+  endif()
+  target_link_libraries(stapes_static PRIVATE $<BUILD_INTERFACE:simd128_kernels>)
+  set_target_properties(stapes-run PROPERTIES SUFFIX .wasm)
+  install(FILES web/stapes.js web/thread.js web/worker.js DESTINATION web)
 else()
   add_library(stapes SHARED)
   add_stapes(stapes)

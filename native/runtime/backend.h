@@ -15,9 +15,14 @@ class Pool;
 using Task = void (*)(void* closure, int index, int thread);
 void run_tasks(Pool& pool, int count, Task task, void* closure);
 
-// Gives each thread at least `bytes` of scratch, zeroed in its first cache line.
+int threads(const Pool& pool);
+
+// Gives each thread at least `bytes` of scratch.
 void reserve_scratch(Pool& pool, size_t bytes);
 char* scratch(Pool& pool, int thread);
+
+// Returns at least `bytes` of other scratch, for all threads together.
+char* shared_scratch(Pool& pool, size_t bytes);
 
 // Thrown by an op, before it starts its kernel, when an index input points outside its buffer.
 struct BadIndex {};
@@ -35,14 +40,24 @@ struct Op {
   void (*run)(const Call& call);
 };
 
+struct Ops {
+  const Op* list;
+  int count;
+};
+
 struct Backend {
-  const Op* ops;
-  int op_count;
+  Ops matrix_ops;
+  const Ops& float_ops;
   size_t (*packed_size)(int type, int rows, int width);
   size_t (*kv_size)(int type, int rows, int key_size, int value_size);
 };
 
-extern const Backend avx512vnni, avx512, avx2, neon, simd128, portable;
+extern const Backend amx, avx512vnni, avx512, avxvnni, avx2, i8mm, neon, armv8, relaxed, simd128,
+    portable;
+
+namespace floats {
+extern const Ops avx512, avx2, armv8, relaxed, simd128, portable;
+}
 
 // The ops of beam search, transducer decoding and alignment use no SIMD, so they are compiled once.
 extern const Op search_ops[3];

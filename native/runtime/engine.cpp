@@ -4,6 +4,7 @@
 #include <cstring>
 #include <iterator>
 #include <new>
+#include <vector>
 
 #include "backend.h"
 #include "pool.h"
@@ -22,10 +23,16 @@ struct Isa {
 
 // The instruction sets that this CPU can run, fastest first. Past the last, the name is null.
 Isa supported_isa(int index) {
-  [[maybe_unused]] const stapes::CpuFeatures cpu = stapes::cpu_features();
+  [[maybe_unused]] static const stapes::CpuFeatures cpu = stapes::cpu_features();
   const Isa known[] = {
+#if defined(STAPES_WITH_AMX)
+      {"amx", cpu.amx ? &stapes::amx : nullptr},
+#endif
 #if defined(STAPES_WITH_AVX512VNNI)
       {"avx512vnni", cpu.avx512vnni ? &stapes::avx512vnni : nullptr},
+#endif
+#if defined(STAPES_WITH_AVXVNNI)
+      {"avxvnni", cpu.avxvnni ? &stapes::avxvnni : nullptr},
 #endif
 #if defined(STAPES_WITH_AVX512)
       {"avx512", cpu.avx512 ? &stapes::avx512 : nullptr},
@@ -33,8 +40,17 @@ Isa supported_isa(int index) {
 #if defined(STAPES_WITH_AVX2)
       {"avx2", cpu.avx2 ? &stapes::avx2 : nullptr},
 #endif
+#if defined(STAPES_WITH_I8MM)
+      {"i8mm", cpu.i8mm ? &stapes::i8mm : nullptr},
+#endif
 #if defined(STAPES_WITH_NEON)
       {"neon", cpu.neon_dot ? &stapes::neon : nullptr},
+#endif
+#if defined(STAPES_WITH_ARMV8)
+      {"armv8", &stapes::armv8},
+#endif
+#if defined(STAPES_WITH_RELAXED)
+      {"relaxed", &stapes::relaxed},
 #endif
 #if defined(STAPES_WITH_SIMD128)
       {"simd128", &stapes::simd128},
@@ -55,26 +71,28 @@ Isa supported_isa(int index) {
 void stapes::run_tasks(Pool& pool, int count, Task task, void* closure) {
   pool.run(count, task, closure);
 }
+int stapes::threads(const Pool& pool) { return pool.threads(); }
 void stapes::reserve_scratch(Pool& pool, size_t bytes) { pool.reserve_scratch(bytes); }
 char* stapes::scratch(Pool& pool, int thread) { return pool.scratch(thread); }
+char* stapes::shared_scratch(Pool& pool, size_t bytes) { return pool.shared_scratch(bytes); }
 
 struct stapes_engine {
-  stapes_engine(const stapes::Backend& kernels, int threads) : backend(kernels), pool(threads) {}
+  stapes_engine(const stapes::Backend& kernels, int threads) : backend(kernels), pool(threads) {
+    const stapes::Ops search{stapes::search_ops, std::size(stapes::search_ops)};
+    for (const stapes::Ops& table : {backend.matrix_ops, backend.float_ops, search})
+      ops.insert(ops.end(), table.list, table.list + table.count);
+  }
 
   void execute(const stapes_instruction& instruction, const stapes_buffer* buffers) {
     stapes::Call call{pool, {}, instruction.ints, instruction.real};
     for (size_t i = 0; i < std::size(call.buffers); ++i) {
       if (instruction.buffers[i] >= 0) call.buffers[i] = buffers[instruction.buffers[i]];
     }
-    op(instruction.op).run(call);
-  }
-
-  const stapes::Op& op(int code) const {
-    return code < backend.op_count ? backend.ops[code]
-                                   : stapes::search_ops[code - backend.op_count];
+    ops[instruction.op].run(call);
   }
 
   const stapes::Backend& backend;
+  std::vector<stapes::Op> ops;
   stapes::Pool pool;
 };
 
@@ -96,8 +114,8 @@ stapes_engine* stapes_engine_new(const char* isa, int32_t threads) try {
 void stapes_engine_free(stapes_engine* engine) { delete engine; }
 
 int32_t stapes_op_code(const stapes_engine* engine, const char* name) {
-  for (int code = 0; code < engine->backend.op_count + int(std::size(stapes::search_ops)); ++code) {
-    if (std::strcmp(engine->op(code).name, name) == 0) return code;
+  for (int code = 0; code < int(engine->ops.size()); ++code) {
+    if (std::strcmp(engine->ops[code].name, name) == 0) return code;
   }
   return -1;
 }

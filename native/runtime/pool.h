@@ -1,17 +1,18 @@
-// The resources that an op may use while it runs: the thread pool, and scratch memory per thread.
+// The resources that an op may use while it runs: the thread pool, and scratch memory.
 #pragma once
 
 #include <memory>
 
 #include "backend.h"
+#include "system.h"
 
-#if !defined(__wasi__)
+#if !defined(STAPES_NO_THREADS)
 #include "threads.h"
 #endif
 
 namespace stapes {
 
-#if defined(__wasi__)  // WASI has no threads, so the caller runs every task
+#if defined(STAPES_NO_THREADS)  // the caller runs every task
 struct Threads {
   explicit Threads(int) {}
   void begin_turn() {}
@@ -33,24 +34,32 @@ class Pool : public Threads {
 
   explicit Pool(int threads) : Threads(threads), threads_(threads) {}
 
-  void reserve_scratch(size_t bytes) {
-    const size_t lines = bytes / sizeof(CacheLine) + 1;
-    if (lines > scratch_lines_) {
-      scratch_.reset(new CacheLine[lines * threads_]);
-      scratch_lines_ = lines;
-    }
-    for (int thread = 0; thread < threads_; ++thread) scratch_[thread * scratch_lines_] = {};
+  int threads() const { return threads_; }
+  void reserve_scratch(size_t bytes) { own_.reserve((bytes / sizeof(CacheLine) + 1) * threads_); }
+  char* scratch(int thread) { return own_.lines[thread * (own_.count / threads_)].bytes; }
+  char* shared_scratch(size_t bytes) {
+    shared_.reserve(bytes / sizeof(CacheLine) + 1);
+    return shared_.lines[0].bytes;
   }
-  char* scratch(int thread) { return scratch_[thread * scratch_lines_].bytes; }
 
  private:
   struct alignas(64) CacheLine {
     char bytes[64];
   };
 
+  struct Memory {
+    void reserve(size_t wanted) {
+      if (wanted <= count) return;
+      lines.reset(new CacheLine[wanted]);
+      count = wanted;
+    }
+
+    std::unique_ptr<CacheLine[]> lines;
+    size_t count = 0;
+  };
+
   const int threads_;
-  std::unique_ptr<CacheLine[]> scratch_;
-  size_t scratch_lines_ = 0;
+  Memory own_, shared_;
 };
 
 }  // namespace stapes

@@ -22,6 +22,8 @@
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 #if defined(__x86_64__) || defined(_M_X64)
@@ -80,14 +82,14 @@ struct Cpuid {
   uint32_t eax, ebx, ecx, edx;
 };
 
-Cpuid cpuid(int leaf) {
+Cpuid cpuid(int leaf, int subleaf = 0) {
 #if defined(_MSC_VER)
   int r[4];
-  __cpuidex(r, leaf, 0);
+  __cpuidex(r, leaf, subleaf);
   return {uint32_t(r[0]), uint32_t(r[1]), uint32_t(r[2]), uint32_t(r[3])};
 #else
   Cpuid r;
-  __cpuid_count(leaf, 0, r.eax, r.ebx, r.ecx, r.edx);
+  __cpuid_count(leaf, subleaf, r.eax, r.ebx, r.ecx, r.edx);
   return r;
 #endif
 }
@@ -104,6 +106,16 @@ uint32_t saved_registers() {
 }
 
 bool has_all(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
+
+// Linux saves the tile registers only for a process that has asked.
+bool request_tiles() {
+#if defined(__linux__)
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;  // ARCH_REQ_XCOMP_PERM and its feature
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
 #endif
 
 }  // namespace
@@ -123,13 +135,18 @@ CpuFeatures cpu_features() {
   features.avx2 = has_all(saved_registers(), 0x06) && has_all(extended.ebx, 1u << 5);
   features.avx512 = features.avx2 && saves_zmm && has_all(extended.ebx, kAvx512FDqBwVl);
   features.avx512vnni = features.avx512 && has_all(extended.ecx, 1u << 11);
+  features.avxvnni = features.avx2 && extended.eax >= 1 && has_all(cpuid(7, 1).eax, 1u << 4);
+  constexpr uint32_t kAmxTileInt8 = 1u << 24 | 1u << 25;
+  features.amx = features.avx512vnni && has_all(extended.edx, kAmxTileInt8) && request_tiles();
 #elif defined(__APPLE__)
   features.neon_dot = system_value("hw.optional.arm.FEAT_DotProd");
+  features.i8mm = features.neon_dot && system_value("hw.optional.arm.FEAT_I8MM");
 #elif defined(_WIN32)
   constexpr DWORD kDotProduct = 43;  // PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE, missing in older SDKs
   features.neon_dot = IsProcessorFeaturePresent(kDotProduct);
 #elif defined(__linux__) && defined(__aarch64__)
   features.neon_dot = getauxval(AT_HWCAP) & (1ul << 20);  // HWCAP_ASIMDDP
+  features.i8mm = features.neon_dot && (getauxval(AT_HWCAP2) & (1ul << 13));  // HWCAP2_I8MM
 #endif
   return features;
 }

@@ -6,7 +6,8 @@
 
 namespace stapes {
 
-#if defined(__wasi__)
+#if defined(__wasi__) && !defined(__wasm_atomics__)
+#define STAPES_NO_THREADS
 constexpr bool kHasThreads = false;
 #else
 constexpr bool kHasThreads = true;
@@ -14,9 +15,12 @@ constexpr bool kHasThreads = true;
 
 struct CpuFeatures {
   bool avx2 = false;  // with FMA and F16C
+  bool avxvnni = false;
   bool avx512 = false;  // F, DQ, BW and VL
   bool avx512vnni = false;
+  bool amx = false;  // its int8 tiles, which this process has been allowed to use
   bool neon_dot = false;
+  bool i8mm = false;
 };
 
 CpuFeatures cpu_features();

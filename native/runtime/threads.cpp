@@ -20,7 +20,7 @@ bool spin_until(Condition done) {
     if (done()) return true;
     spin_pause();
   }
-  std::this_thread::yield();
+  yield_cpu();
   return done();
 }
 
@@ -29,7 +29,7 @@ bool spin_until(Condition done) {
 Threads::Threads(int threads) : threads_(threads), shares_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) {
-      workers_.emplace_back(&Threads::serve, this, thread);
+      workers_.emplace_back([this, thread] { serve(thread); });
     }
   } catch (...) {
     stop();
@@ -41,8 +41,8 @@ Threads::~Threads() { stop(); }
 
 void Threads::stop() {
   stopping_ = true;
-  wake_workers();
-  for (std::thread& worker : workers_) worker.join();
+  jobs_.raise();
+  for (Worker& worker : workers_) worker.join();
 }
 
 void Threads::run(int count, Task task, void* closure) {
@@ -58,23 +58,15 @@ void Threads::run(int count, Task task, void* closure) {
     shares_[thread].end = boundary(thread + 1);
   }
   open_ = true;
-  wake_workers();
+  jobs_.raise();
   work(0);
   open_ = false;
   while (!spin_until([&] { return busy_ == 0; })) {
   }
 }
 
-void Threads::wake_workers() {
-  ++jobs_;
-  if (sleepers_ > 0) {
-    const std::lock_guard lock(sleep_mutex_);
-    wake_.notify_all();
-  }
-}
-
 void Threads::serve(int thread) {
-  for (unsigned seen = 0; !stopping_; seen = jobs_) {
+  for (unsigned seen = 0; !stopping_; seen = jobs_.count()) {
     ++busy_;
     if (open_) work(thread);
     --busy_;
@@ -83,14 +75,11 @@ void Threads::serve(int thread) {
 }
 
 void Threads::await_job(unsigned seen) {
-  const auto announced = [&] { return jobs_ != seen; };
+  const auto announced = [&] { return jobs_.count() != seen; };
   for (const auto deadline = Clock::now() + kSpinTime; Clock::now() < deadline;) {
     if (spin_until(announced)) return;
   }
-  std::unique_lock lock(sleep_mutex_);
-  ++sleepers_;
-  wake_.wait(lock, announced);
-  --sleepers_;
+  jobs_.sleep_while(seen);
 }
 
 void Threads::work(int thread) {
@@ -104,15 +93,17 @@ void Threads::work(int thread) {
 }
 
 void Threads::begin_turn() {
-  std::unique_lock lock(turn_mutex_);
   const unsigned ticket = turns_issued_++;
-  turn_ended_.wait(lock, [&] { return turns_ended_ == ticket; });
+  for (unsigned ended; (ended = turns_ended_.count()) != ticket;) turns_ended_.sleep_while(ended);
 }
 
-void Threads::end_turn() {
-  const std::lock_guard lock(turn_mutex_);
-  ++turns_ended_;
-  turn_ended_.notify_all();
+void Threads::end_turn() { turns_ended_.raise(); }
+
+#if defined(__wasi__)
+__attribute__((export_name("stapes_serve"))) void serve_on_web_worker(WorkerState* state) {
+  state->work();
+  state->has_ended = true;
 }
+#endif
 
 }  // namespace stapes

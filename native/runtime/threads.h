@@ -5,13 +5,15 @@
 // and never waits for a worker to wake, so a sleeping or descheduled worker costs only its share.
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
 #include <vector>
 
 #include "backend.h"
+
+#if defined(__wasi__)
+#include "waiting_wasm.h"
+#else
+#include "waiting.h"
+#endif
 
 namespace stapes {
 
@@ -33,29 +35,24 @@ class Threads {
 
   void serve(int thread);
   void await_job(unsigned seen);
-  void wake_workers();
   void work(int thread);
   void stop();
 
   const int threads_;
   std::vector<Share> shares_;
-  std::vector<std::thread> workers_;
+  std::vector<Worker> workers_;
 
-  std::mutex turn_mutex_;
-  std::condition_variable turn_ended_;
-  unsigned turns_issued_ = 0, turns_ended_ = 0;
+  std::atomic<unsigned> turns_issued_{0};
+  Signal turns_ended_;
 
   // A worker may touch the job only while it is counted in `busy_` and has seen `open_`.
   Task task_ = nullptr;
   void* closure_ = nullptr;
-  std::atomic<unsigned> jobs_{0};
+  Signal jobs_;
   std::atomic<bool> open_{false};
   std::atomic<int> busy_{0};
 
   std::atomic<bool> stopping_{false};
-  std::atomic<int> sleepers_{0};
-  std::mutex sleep_mutex_;
-  std::condition_variable wake_;
 };
 
 }  // namespace stapes

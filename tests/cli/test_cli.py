@@ -49,10 +49,11 @@ def test_one_bad_input_does_not_stop_the_others(run, model):
 
 
 def test_the_output_s_suffix_chooses_its_format(run, model, tmp_path):
-    assert run(SAMPLE, "-m", model.path, "-o", tmp_path / "a.VTT") == (0, "", "")
+    line = [SAMPLE, "-m", model.path, "--no-vad"]  # random weights may leave speech without words
+    assert run(*line, "-o", tmp_path / "a.VTT") == (0, "", "")
     written = (tmp_path / "a.VTT").read_text("utf-8")
     assert written.startswith("WEBVTT\n\n00:00:0")
-    assert written == run(SAMPLE, "-m", model.path, "--format", "vtt")[1]
+    assert written == run(*line, "--format", "vtt")[1]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +91,7 @@ def test_a_full_disk_gets_one_line(run, model):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_stops_without_a_traceback(model):
-    process = start(*[SAMPLE] * 2000, "-m", model.path, "--format", "json")
+    process = start(*[SAMPLE] * 2000, "-m", model.path, "--no-vad", "--format", "json")
     assert json.loads(process.stdout.readline())["file"] == SAMPLE
     process.send_signal(signal.SIGINT)
     status, out, err = finish(process)

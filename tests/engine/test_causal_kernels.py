@@ -32,6 +32,13 @@ def test_causal_attention(executor, rows, limits):
         all_close(executor, *attention(rows, position, *limits), atol=1e-5)
 
 
+@each("rows", [1, 50])
+def test_caches_of_halves(executor, rows):
+    build, *fresh, keys, values, positions = attention(rows, 143, 5, 0, 90)
+    halves = keys.astype(np.float16), values.astype(np.float16)
+    all_close(executor, build, *fresh, *halves, positions, atol=1e-5)
+
+
 def test_a_row_does_not_depend_on_its_pass(executor):
     whole = run(executor, *attention(60, 100, 7, 140, 20))[0]
     assert_array_equal(run(executor, *attention(1, 143, 7, 140, 20))[0], whole[43:44])

@@ -80,18 +80,28 @@ def test_a_setting_forces_each_instruction_set(monkeypatch, isa):
 
 
 def test_an_instruction_set_that_the_cpu_lacks_is_refused(monkeypatch):
-    monkeypatch.setenv("STAPES_ISA", "avx2" if "neon" in supported_isas() else "neon")
+    monkeypatch.setenv("STAPES_ISA", "avx2" if "armv8" in supported_isas() else "neon")
     with pytest.raises(OptionError, match=r"STAPES_ISA to one of .*portable"):
         CpuExecutor(1)
 
 
 @pytest.mark.toolchain
-def test_an_arm_cpu_without_dot_product_gets_only_the_portable_path():
+@pytest.mark.parametrize(
+    ("cpu", "isas"), [("cortex-a53", ["armv8"]), ("neoverse-n1", ["neon", "armv8"])]
+)
+def test_an_older_arm_cpu_gets_only_what_it_can_run(cpu, isas):
     qemu, *rest = replay.build("arm64")
-    older = [qemu, "-cpu", "cortex-a53", *rest]
-    assert not replay.can_run(older, "neon")
+    older = [qemu, "-cpu", cpu, *rest]
+    assert [isa for isa in ("i8mm", "neon", "armv8") if replay.can_run(older, isa)] == isas
+    newest = block(replay.ReplayExecutor(replay.build("arm64"), "i8mm", 2))(X[:9])[0]
+    assert_array_equal(block(replay.ReplayExecutor(older, isas[0], 2))(X[:9])[0], newest)
     executor = replay.ReplayExecutor(older, "portable", 2)
     assert_array_equal(block(executor)(X[:9])[0], block(CpuExecutor(1, "portable"))(X[:9])[0])
+
+
+@pytest.mark.skipif("amx" not in supported_isas(), reason="needs a CPU with AMX")
+def test_amx_gives_the_results_of_vnni():
+    assert_array_equal(*(block(CpuExecutor(2, isa))(X)[0] for isa in ("amx", "avx512vnni")))
 
 
 @pytest.mark.toolchain

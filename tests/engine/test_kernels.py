@@ -9,11 +9,12 @@ from stapes.engine.ops import ACTIVATIONS, CrossKV, Filters, KVCache, Linear, No
 from stapes.engine.reference import ReferenceExecutor
 from stapes.engine.storage import DType, Stored
 from stapes.formats.quantize import quantize
-from support.kernels import all_close, both, each, normal, product, relative_error, run
+from support.kernels import all_close, as_packed, both, each, normal, product, relative_error, run
 
 FLOAT_TYPES = [DType.F32, DType.F16]
 K_TYPES = [DType.Q6_K, DType.Q5_K, DType.Q4_K]
-WEIGHT_TYPES = [*FLOAT_TYPES, DType.Q8_0, *K_TYPES]
+INT_TYPES = [DType.Q8_0, *K_TYPES]
+WEIGHT_TYPES = [*FLOAT_TYPES, *INT_TYPES]
 
 
 @cache
@@ -22,37 +23,84 @@ def weights(outputs, inputs, dtype):
 
 
 @each("dtype", WEIGHT_TYPES)
-@each("shape", [(1, 33, 1), (5, 1, 2), (13, 70, 3), (149, 97, 1)])
+@each("shape", [(1, 33, 1), (2, 40, 4), (5, 1, 2), (13, 70, 3), (149, 97, 1), (211, 35, 2)])
 def test_linear(executor, dtype, shape):
     rows, outputs, blocks = shape
     inputs = blocks * (37 if dtype in FLOAT_TYPES else max(dtype.block_size, 96))
-    got, expected = both(executor, product(weights(outputs, inputs, dtype)), normal(rows, inputs))
-    # Every product has unit variance. Without VNNI (see simd/x86.h) activations are rounded to
-    # steps of 1/28 of a deviation and weights to 1/55, which gives errors of deviation
+    stored, x = weights(outputs, inputs, dtype), normal(rows, inputs)
+    got = run(executor, product(stored), x)[0]
+    expected = x @ (as_packed(executor, stored) if dtype in K_TYPES else stored.floats()).T
+    # Every product has unit variance. Without VNNI (see tiles/x86.h) activations are rounded to
+    # steps of 1/28 of a deviation, and weights a little more finely. That gives errors within
     # hypot(1/28, 1/55) / sqrt(12). Among 14,453 of them, one beyond 5 deviations is a fault.
     deviation = 2e-6 if dtype in FLOAT_TYPES else np.hypot(1 / 28, 1 / 55) / 12**0.5
     assert_allclose(got, expected, rtol=0, atol=5 * deviation)
     assert rows < 100 or np.std(got - expected) < 1.1 * deviation
 
 
-@each("dtype", K_TYPES)
-def test_k_quants_are_exact_when_the_activations_are_bytes(executor, dtype):
-    x = np.random.default_rng(0).integers(-127, 128, (7, 512)).astype(np.float32)
-    x[:, ::32] = 127  # so that each block's scale is 1
-    x[0], x[1] = 127, -127
-    got, expected = both(executor, product(weights(40, 512, dtype)), x)
-    assert relative_error(got, expected) < 2e-6
+@each("dtype", INT_TYPES)
+@each("rows", [1, 2, 4, 7, 45])
+def test_products_are_exact_when_the_activations_are_whole_steps(executor, dtype, rows):
+    x = np.random.default_rng(0).integers(-20, 21, (rows, 512)).astype(np.float32)
+    # Each scale is then 1, also where x86.h goes by the length of half a block, here 125.9.
+    is_narrow = executor.name in ("avx2", "avx512") and not getattr(
+        executor, "emulates_vnni", False
+    )
+    x[:, ::32] = 127
+    if is_narrow:
+        x[:, np.arange(512) % 4 < 2], x[:, ::32] = 0, 125.9
+    stored = weights(40, 512, dtype)
+    expected = np.rint(x) @ as_packed(executor, stored).T
+    assert relative_error(run(executor, product(stored), x)[0], expected) < 2e-6
 
 
-@each("dtype", [DType.Q8_0, *K_TYPES])
-def test_sums_do_not_overflow_on_the_worst_operands(executor, dtype):
-    """Every pattern meets itself, so each sum is as large as its operands' lengths allow."""
+def worst_operands():
     runs = [np.arange(32) < n for n in (1, 2, 3, 4, 8, 16, 32)]
     halves = [(np.arange(32) % 4 < 2) & run for run in runs]
     patterns = np.array([*runs, *halves, (-1) ** np.arange(32)], np.float32)
-    x = np.tile(np.vstack([patterns, -patterns]), 8)
-    got, expected = both(executor, product(quantize(x, dtype)), x)
-    assert_allclose(got, expected, rtol=0.03, atol=0.03)
+    return np.tile(np.vstack([patterns, -patterns]), 8)
+
+
+@each("dtype", INT_TYPES)
+def test_sums_do_not_overflow_on_the_worst_operands(executor, dtype):
+    """Every pattern meets itself, so each sum is as large as its operands' lengths allow."""
+    x = worst_operands()
+    stored = quantize(x, dtype)
+    expected = x @ (as_packed(executor, stored) if dtype in K_TYPES else stored.floats()).T
+    assert_allclose(run(executor, product(stored), x)[0], expected, rtol=0.03, atol=0.03)
+
+
+@each("dtype", INT_TYPES)
+def test_packing_moves_no_weight_by_more_than_its_rounding(executor, dtype):
+    values = np.vstack(
+        [worst_operands(), normal(30, 256), normal(30, 256) ** 5, 9 + normal(6, 256)]
+    )
+    stored = quantize(values * np.geomspace(1e-2, 1e3, 96, dtype=np.float32)[:, None], dtype)
+    exact = stored.floats()
+    halves = np.linalg.norm(exact.reshape(96, 8, 8, 2, 2), axis=(2, 4))
+    unit = np.maximum(np.abs(exact).max(1) / 122, halves.max((1, 2)) / 235)  # see pack.h
+    units = {DType.Q8_0: 0.5, DType.Q6_K: 1, DType.Q5_K: 1.5, DType.Q4_K: 4.5 * 1.5}[dtype]
+    assert (np.abs(as_packed(executor, stored) - exact).max(1) <= units * unit).all()
+
+
+@each("dtype", INT_TYPES)
+def test_packing_adds_little_to_the_error_of_a_file(executor, dtype):
+    values = normal(64, 512)
+    stored = quantize(values, dtype)
+    if dtype == DType.Q8_0:  # 256 values reach about 3.1 deviations, or a length of 5.4 for x86.h
+        assert relative_error(as_packed(executor, stored), stored.floats()) < 3.2 / 127 / 12**0.5
+    else:
+        own = relative_error(stored.floats(), values)
+        assert relative_error(as_packed(executor, stored), values) < 1.12 * own
+
+
+@each("dtype", INT_TYPES)
+def test_a_weight_that_is_not_a_number_spoils_only_its_own_output(executor, dtype):
+    stored = quantize(normal(3, 256), dtype)
+    row = stored.data.reshape(3, -1)[1]
+    (row[-2:] if dtype == DType.Q6_K else row[:2]).view(np.float16)[:] = np.nan
+    got = run(executor, product(stored), normal(9, 256))[0]
+    assert_array_equal(np.isnan(got), [[False, True, False]] * 9)
 
 
 def test_half_precision_weights_can_be_quantised_to_int8(executor):
@@ -66,21 +114,35 @@ def test_half_precision_weights_can_be_quantised_to_int8(executor):
     assert 1e-4 < relative_error(got / sizes.T, expected / sizes.T) < 0.015
 
 
-def test_an_outlier_coarsens_only_its_own_block(executor):
+def test_an_outlier_does_not_coarsen_its_row(executor):
     matrix, x = normal(16, 128), normal(3, 128)
     matrix[:, :32], x[:, 5] = 0, 1e7
     got, expected = both(executor, product(quantize(matrix, DType.Q8_0)), x)
     assert relative_error(got, expected) < 0.02
 
 
-@each("dtype", [DType.Q8_0, *K_TYPES])
+@each("dtype", INT_TYPES)
 def test_the_neighbours_of_an_outlier_keep_their_precision(executor, dtype):
     x, stored = normal(40, 1024), weights(33, 1024, dtype)
     outliers = np.zeros_like(x)
     outliers[:, [3, 500, 1023]], outliers[7, 40] = 300, -500
     # The outliers alone carry the same error in the weights, which this takes away again.
-    got, small = run(executor, product(stored), x + outliers)[0], x @ stored.floats().T
+    got, small = run(executor, product(stored), x + outliers)[0], x @ as_packed(executor, stored).T
     assert relative_error(got - run(executor, product(stored), outliers)[0], small) < 0.02
+
+
+def test_outliers_of_one_size_do_not_hide_each_other(executor):
+    x, matrix = normal(40, 256), normal(33, 256)
+    x[:, [3, 70, 71, 200]], matrix[:, [3, 70, 71, 200]] = 40, 0
+    assert relative_error(*both(executor, product(quantize(matrix, DType.Q8_0)), x)) < 0.02
+
+
+@each("place", [0, 45, 95])
+def test_an_activation_that_is_not_a_number_spoils_its_whole_row(executor, place):
+    x = normal(7, 96)
+    x[2, place] = np.nan
+    got = run(executor, product(weights(8, 96, DType.Q8_0)), x)[0]
+    assert_array_equal(np.isnan(got).sum(1), [0, 0, 8, 0, 0, 0, 0])
 
 
 def test_zero_activations_give_zero(executor):
@@ -91,7 +153,9 @@ def test_zero_activations_give_zero(executor):
 @each("dtype", [DType.F32, DType.Q8_0, DType.Q4_K])
 def test_a_row_does_not_depend_on_its_batch(executor, dtype):
     build, x = product(weights(45, 256, dtype)), normal(80, 256) ** 7  # with outliers
-    assert_array_equal(run(executor, build, x)[0][77:78], run(executor, build, x[77:78])[0])
+    together = run(executor, build, x)[0]
+    for first in (77, 76, 74, 69, 55):
+        assert_array_equal(together[first:78], run(executor, build, x[first:78])[0])
 
 
 @each("activation", ACTIVATIONS)
@@ -110,9 +174,9 @@ def test_lookup(executor, dtype):
         return ops.lookup(executor.matrix(weights(70, 512, dtype)), ids, residual=residual)
 
     ids = np.arange(70, dtype=np.int32)[::-1, None]
-    got, expected = both(executor, build, ids, normal(70, 512) / 100)
-    # Without VNNI, x86 rounds some Q8_0 blocks a second time, by steps of 1/55 of a deviation.
-    assert relative_error(got, expected) < (0.005 if dtype == DType.Q8_0 else 1e-6)
+    stored, residual = weights(70, 512, dtype), normal(70, 512) / 100
+    table = stored.floats() if dtype in FLOAT_TYPES else as_packed(executor, stored)
+    assert relative_error(run(executor, build, ids, residual)[0], table[::-1] + residual) < 1e-6
 
 
 @each("shape", [(1, 3), (4, 384), (300, 77)])
@@ -183,7 +247,10 @@ def test_unfold(executor, case):
 
 
 @each("dtype", [*FLOAT_TYPES, DType.Q8_0])
-@each("case", [(1, 1, 2, 2, 64, 64), (5, 150, 4, 2, 48, 64), (80, 67, 3, 3, 20, 70)])
+@each(
+    "case",
+    [(1, 1, 2, 2, 64, 64), (5, 150, 4, 2, 48, 64), (80, 67, 3, 3, 20, 70), (37, 600, 2, 1, 64, 33)],
+)
 def test_attention(executor, dtype, case):
     rows, keys, heads, kv_heads, key_size, value_size = case
 

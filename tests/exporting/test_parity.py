@@ -127,6 +127,9 @@ def test_embeddings(runner, export, folder, parakeet_folder, name):
         )
 
 
+ARM_ISAS = {"i8mm", "neon", "armv8"}
+
+
 def on_another_target(target, export, name, clips, **options):
     """Python runs the same arithmetic, if this CPU can. NEON's fused products round differently."""
     (_, runner), (file, source) = target, export(name)
@@ -135,7 +138,7 @@ def on_another_target(target, export, name, clips, **options):
     isa = about["isa"] if about["isa"] in supported_isas() else "portable"
     wanted = expected(Model(fetch(source), CpuExecutor(None, isa)), clips, **options)
     assert all(result["words"] for result in got)
-    assert_same(got, wanted, probability=0.05 if about["isa"] == "neon" != isa else 2e-6)
+    assert_same(got, wanted, probability=0.05 if about["isa"] in ARM_ISAS - {isa} else 2e-6)
     return got
 
 

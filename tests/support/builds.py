@@ -36,7 +36,11 @@ BUILDS = {
     ),
     # The thread sanitizer cannot cope with the address randomisation of newer kernels.
     "thread": (["setarch"], ["setarch", "-R"], checking("-fsanitize=thread", "avx2;neon")),
-    "emulated_vnni": ([], [], checking(f"-include {ROOT}/native/tests/emulate_vnni.h", "avx512")),
+    "emulated_vnni": (
+        [],
+        [],
+        checking(f"-include {ROOT}/native/tests/emulate_vnni.h", "avx2;avx512"),
+    ),
     "arm64": (
         ["aarch64-linux-gnu-g++", "qemu-aarch64"],
         ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],

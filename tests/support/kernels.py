@@ -1,9 +1,13 @@
 """Runs a few ops on an executor, and on the reference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from stapes.engine.cpu import CpuExecutor
+from stapes.engine.native import supported_isas
 from stapes.engine.ops import Linear, Ops
 from stapes.engine.reference import ReferenceExecutor
 from stapes.engine.storage import DType
@@ -27,12 +31,39 @@ def run(executor, build, *arrays):
     ops, arrays = Ops("test"), [array.copy() for array in arrays]
     # An input of one row is a constant of the program's shape; other row counts come at run time.
     types = {np.dtype(np.float32): DType.F32, np.dtype(np.int32): DType.I32}
+    types[np.dtype(np.float16)] = DType.F16
     inputs = [
         ops.input(1 if len(x) == 1 else f"n{len(x)}", x.shape[1], types[x.dtype]) for x in arrays
     ]
     outputs = build(ops, executor, *inputs)
     program = ops.finish(*(outputs if isinstance(outputs, tuple) else [outputs]))
     return [*executor.compile(program)(*arrays), *arrays]
+
+
+def as_packed(executor, stored):
+    """Return a matrix's weights as the executor has rounded them. A GPU keeps the file's."""
+    if hasattr(executor, "adapter"):
+        return stored.floats()
+
+    def build(ops, executor, ids):
+        return ops.lookup(executor.matrix(stored), ids)
+
+    return run(executor, build, np.arange(stored.shape[0], dtype=np.int32)[:, None])[0]
+
+
+class ReferenceOfPacked(ReferenceExecutor):
+    """Computes exactly, but with weights as an executor packs them. Packing has its own tests."""
+
+    def __init__(self, executor):
+        is_here = executor.name in supported_isas() and not getattr(
+            executor, "emulates_vnni", False
+        )
+        self._packer = CpuExecutor(1, executor.name if is_here else "portable")
+
+    def matrix(self, stored, compact=False):
+        matrix = super().matrix(stored, compact)
+        is_quantised = stored.dtype.block_size > 1
+        return replace(matrix, data=as_packed(self._packer, stored)) if is_quantised else matrix
 
 
 def both(executor, build, *arrays):

@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from stapes.engine.cpu import to_pack
 from stapes.engine.executor import Executor
+from stapes.engine.fusion import fuse
 from stapes.engine.program import Matrix
 from stapes.engine.storage import NUMPY_TYPES
 from support import builds, needs
@@ -59,6 +60,7 @@ class ReplayExecutor(Executor):
     def __init__(self, command, isa, threads):
         self.command, self.name, self.threads = command, isa, threads
         self._stored_types = {}
+        self.emulates_vnni = "emulated_vnni" in str(command[-1])
 
     def matrix(self, stored, compact=False):
         stored, dtype = to_pack(stored, compact)
@@ -67,7 +69,7 @@ class ReplayExecutor(Executor):
         return matrix
 
     def compile(self, program):
-        return partial(self._run, program)
+        return partial(self._run, fuse(program))
 
     def _run(self, program, *arrays):
         counts = program.counts([len(x) for x in arrays])

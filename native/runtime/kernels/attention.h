@@ -3,19 +3,17 @@
 //
 // `pack_kv` packs each head's keys and values as if they were weights, so both products run on the
 // kernels of matmul.h, in int8 when the model is. Scores exist only for one chunk of queries and
-// one head at a time, and never leave the L2 cache.
+// one head at a time.
 //
 // Keys and values first have their mean over the rows removed. Softmax ignores the mean key, the
 // mean value is added back exactly, and the int8 range is spent on what tells the rows apart.
 #pragma once
 
-#include "functions.h"
-#include "matmul.h"
-#include "pack.h"
+#include "dispatch.h"
+#include "encode.h"
+#include "softmax.h"
 
 namespace {
-
-constexpr int kQueryRows = 36;  // in `stapes bench`, 12 is slower and 60 no faster
 
 // The byte offsets in one head's packed KV, which holds the mean value, then the keys [rows,
 // key_size], then the transposed values [value_size, rows].
@@ -68,15 +66,18 @@ void pack_kv_in(const Call& call) {
     if (task % 2 == 0) {
       centre(k, head, key_size, centred + rows * widest, centred);
       for (int n = 0; n < rows; n += Format::kPanel) {
-        encode_panel<Format>(panel_at<Format>(kv + layout.keys, n, key_size),
-                             centred + size_t(n) * key_size, key_size, 1,
-                             min(Format::kPanel, rows - n), key_size);
+        encode_rows<Format>(panel_at<Format>(kv + layout.keys, n, key_size),
+                            min(Format::kPanel, rows - n), key_size, [&](int row, Span s) {
+                              return s.read(centred + size_t(n + row) * key_size);
+                            });
       }
     } else {
       centre(v, head, value_size, reinterpret_cast<float*>(kv), centred);
       for (int n = 0; n < value_size; n += Format::kPanel) {
-        encode_panel<Format>(panel_at<Format>(kv + layout.values, n, rows), centred + n, 1,
-                             value_size, min(Format::kPanel, value_size - n), rows);
+        encode_columns<Format>(panel_at<Format>(kv + layout.values, n, rows),
+                               min(Format::kPanel, value_size - n), rows, [&](int input, Span s) {
+                                 return s.read(centred + size_t(input) * value_size + n);
+                               });
       }
     }
   });
@@ -87,22 +88,18 @@ inline void pack_kv(const Call& call) {
   with_plain_format(call.buffers[0].type, [&](auto format) { pack_kv_in<decltype(format)>(call); });
 }
 
-// out = softmax(scale * scores) @ values, for one head's packed KV. `weights` reads `scores`, and
-// `mixed` is scratch for its rows, each padded to a multiple of 64.
-template <class Format>
-STAPES_INLINE void mix_values(const Operand<Format>& weights, float* scores, float scale, char* kv,
+// out = softmax(scores) @ values, for one head's packed KV. `mixed` is scratch for the rows, each
+// padded to a multiple of 64.
+template <class Format, class Score>
+STAPES_INLINE void mix_values(const Softmax<Format>& softmax, Score score, char* kv,
                               const HeadLayout<Format>& layout, int value_size, float* mixed,
                               float* out, size_t out_stride) {
   float totals[kQueryRows];
-  for (int r = 0; r < weights.rows; ++r) {
-    totals[r] = exponentiate<Format::kInteger>(scores + r * weights.x_stride, weights.width, scale);
-    weights.prepare(r, 1);
-  }
   const size_t mixed_stride = round_up(value_size, 64);
-  multiply(weights, kv + layout.values, 0, value_size, mixed, mixed_stride);
+  softmax.run(score, totals).multiply(kv + layout.values, 0, value_size, mixed, mixed_stride);
 
   const float* mean = reinterpret_cast<const float*>(kv);
-  for (int r = 0; r < weights.rows; ++r) {
+  for (int r = 0; r < softmax.rows; ++r) {
     each_vector(value_size, [&](Span s) {
       s.write(out + r * out_stride,
               mul_add(s.read(mixed + r * mixed_stride), splat(1 / totals[r]), s.read(mean)));
@@ -126,38 +123,36 @@ void attend_in(const Call& call, const stapes_buffer* kvs, const int32_t* ends, 
     max_keys = max(max_keys, kvs[m].rows);
   }
 
-  // An odd number of cache lines between rows keeps a column of scores out of one cache set.
-  const size_t score_stride = round_up(max_keys, 64) + 16, mixed_stride = round_up(value_size, 64);
   const int max_rows = min(q.rows, kQueryRows);
-  const size_t floats = max_rows * (score_stride + mixed_stride);
-  const size_t quantized_bytes = Operand<Format>::scratch_bytes(max_rows, max(max_keys, key_size));
-  stapes::reserve_scratch(call.pool, floats * sizeof(float) + quantized_bytes);
+  const size_t mixed_bytes = sizeof(float) * max_rows * round_up(value_size, 64);
+  const size_t query_bytes = Operand<Format>::scratch_bytes(max_rows, key_size);
+  stapes::reserve_scratch(
+      call.pool, mixed_bytes + query_bytes + Softmax<Format>::scratch_bytes(max_rows, max_keys));
 
   parallel(call, first_task[count], [&](int task, int thread) {
     int m = 0;
     while (task >= first_task[m + 1]) ++m;
     const stapes_buffer& kv = kvs[m];
-    const Chunks chunks(ends[m] - first_row(m), kQueryRows);
-    const int index = task - first_task[m], head = index / chunks.count, keys = kv.rows;
-    const int chunk = index % chunks.count;
-    const int top = first_row(m) + chunks.first(chunk), rows = chunks.rows(chunk);
+    const int chunks = ceil_div(ends[m] - first_row(m), kQueryRows), index = task - first_task[m];
+    const int head = index / chunks, top = first_row(m) + index % chunks * kQueryRows;
+    const int rows = min(kQueryRows, ends[m] - top), keys = kv.rows;
     const HeadLayout<Format> layout(keys, key_size, value_size);
     char* head_kv = static_cast<char*>(kv.data) + head / group_size * layout.bytes;
-    float* scores = reinterpret_cast<float*>(stapes::scratch(call.pool, thread));
-    float* mixed = scores + max_rows * score_stride;
+    char* scratch = stapes::scratch(call.pool, thread);
 
     const Operand<Format> queries{q[top] + head * key_size, size_t(q.width), rows, key_size,
-                                  scores + floats};
+                                  scratch + mixed_bytes};
     for (int r = 0; r < rows; ++r) {
       prefetch_bytes(q[top + r] + head * key_size, rows * sizeof(float) * q.width,
                      key_size * sizeof(float));
       prefetch_bytes(out[top + r] + head * value_size, 0, value_size * sizeof(float));
     }
-    queries.prepare(0, rows);
-    multiply(queries, head_kv + layout.keys, 0, keys, scores, score_stride);
-
-    const Operand<Format> weights{scores, score_stride, rows, keys, scores + floats};
-    mix_values(weights, scores, call.real, head_kv, layout, value_size, mixed,
+    queries.prepare();
+    const auto score = [&](int first, int keys_now, float* scores, size_t stride) {
+      queries.multiply(head_kv + layout.keys, first, keys_now, scores, stride);
+    };
+    const Softmax<Format> softmax{rows, keys, call.real, scratch + mixed_bytes + query_bytes};
+    mix_values(softmax, score, head_kv, layout, value_size, reinterpret_cast<float*>(scratch),
                out[top] + head * value_size, out.width);
   });
 }
@@ -196,8 +191,8 @@ void attention_map_in(const Call& call) {
     float* scores = reinterpret_cast<float*>(stapes::scratch(call.pool, thread));
     const Operand<Format> queries{q[top] + head * key_size, size_t(q.width), rows, key_size,
                                   scores + floats};
-    queries.prepare(0, rows);
-    multiply(queries, head_kv + layout.keys, 0, keys, scores, stride);
+    queries.prepare();
+    queries.multiply(head_kv + layout.keys, 0, keys, scores, stride);
     for (int r = top; r < top + rows; ++r, scores += stride) {
       const F32 factor = splat(1 / exponentiate(scores, keys, call.real));
       each_vector(keys, [&](Span s) { s.write(out[r], s.read(scores) * factor); });

@@ -1,6 +1,6 @@
 // The codebook-quantised (CQ) matrices of .cact files. A group of 128 weights is length * H *
 // levels[codes], where H is the orthonormal Hadamard matrix. H is symmetric, so it is applied to
-// the activations instead, and a table turns codes into int8 levels as a block is unpacked.
+// the activations instead, and a table turns codes into int8 levels as they are read.
 #pragma once
 
 #include "formats.h"
@@ -11,8 +11,8 @@ constexpr int kRotation = 128;
 
 template <int Bits>
 struct Coded {
-  static constexpr bool kInteger = true, kOffset = false, kFullBytes = true;
-  static constexpr int kPanel = kIntPanel, kDepth = kRotation, kZero = kByteOffset, kScales = 1;
+  static constexpr bool kInteger = true;
+  static constexpr int kPanel = kIntPanel, kDepth = kRotation;
   static constexpr int kPerPlane = 8 / Bits;  // steps
 
   // A nibble is looked up whole, once for each code in it, which saves cutting the codes out.
@@ -28,15 +28,23 @@ struct Coded {
     char padding[round_up(kTailBytes, sizeof(I32)) - kTailBytes];
   };
 
-  static STAPES_INLINE void unpack(const Group& group, int block, int lane, Unpacked& w) {
-    STAPES_UNROLL
-    for (int s = 0; s < kSteps; ++s) {
-      const I32 plane = load_bits(&group.planes[block][s / kPerPlane][lane]);
-      const I32 nibbles = (plane >> (s % kPerPlane * Bits / 4 * 4)) & splat_int(0x0F0F0F0F);
-      w.codes[s] = look_up(group.table.levels[s % (4 / Bits)], nibbles);
-    }
-    w.scales[0] = load(group.length + lane) * splat(group.table.unit);
+  static STAPES_INLINE F32 scale(const Group& group, int v) {
+    return load(group.length + v * kLanes) * splat(group.table.unit);
   }
+
+  struct Reader {
+    static constexpr bool kIsArranged = false;
+    STAPES_INLINE Reader(const Group& group, size_t block)
+        : planes(group.planes[block]), table(group.table) {}
+    STAPES_INLINE I32 operator()(int s, int v) const {
+      const I32 plane = load_bits(planes[s / kPerPlane] + v * kLanes);
+      const I32 nibbles = (plane >> (s % kPerPlane * Bits / 4 * 4)) & splat_int(0x0F0F0F0F);
+      return look_up(table.levels[s % (4 / Bits)], nibbles);
+    }
+
+    const uint32_t (*planes)[kPanel];
+    const Table& table;
+  };
 };
 
 template <class Format>
@@ -81,29 +89,21 @@ STAPES_INLINE void hadamard(F32* v) {
   if constexpr (2 * Distance < kRotation / kLanes) hadamard<2 * Distance>(v);
 }
 
-// Applies H to each group of a row that is padded with zeros. `out` holds whole groups.
-inline void rotate(const float* x, int width, float* out) {
-  for (int first = 0; first < width; first += kRotation) {
-    const float* group = x + first;
-    if (width - first < kRotation) {
-      memmove(out + first, group, (width - first) * sizeof(float));
-      memset(out + width, 0, (first + kRotation - width) * sizeof(float));
-      group = out + first;
-    }
-    F32 v[kRotation / kLanes];
-    STAPES_UNROLL
-    for (int i = 0; i < kRotation / kLanes; ++i) v[i] = load(group + i * kLanes);
-    hadamard(v);
-    STAPES_UNROLL
-    for (int i = 0; i < kRotation / kLanes; ++i)
-      store(out + first + i * kLanes, v[i] * splat(0.08838834765f));
-  }
+// Applies H to one group. `out` may be x.
+inline void rotate(const float* x, float* out) {
+  F32 v[kRotation / kLanes];
+  STAPES_UNROLL
+  for (int i = 0; i < kRotation / kLanes; ++i) v[i] = load(x + i * kLanes);
+  hadamard(v);
+  STAPES_UNROLL
+  for (int i = 0; i < kRotation / kLanes; ++i)
+    store(out + i * kLanes, v[i] * splat(0.08838834765f));
 }
 
-// Finds the int8 values, and their unit, that come closest to the levels. x86.h limits their size.
+// Finds the int8 values, and their unit, that come closest to the levels. A tile limits their size.
 template <int Bits>
 typename Coded<Bits>::Table fit_table(const float* levels) {
-  constexpr float kLargest = kNarrowSums ? 64 : 127;
+  constexpr float kLargest = kNarrowSums ? 64 : kLargestWeight;
   float peak = 1e-30f, least_error = INFINITY;
   for (int i = 0; i < 1 << Bits; ++i) peak = fmaxf(peak, fabsf(levels[i]));
   typename Coded<Bits>::Table best{}, table{};

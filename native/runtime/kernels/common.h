@@ -66,6 +66,12 @@ struct Span {
   STAPES_INLINE F32 read(const float* row, float fill = 0) const {
     return lanes == kLanes ? load(row + start) : load_first(row + start, lanes, fill);
   }
+  STAPES_INLINE F32 read(const uint16_t* row) const {
+    if (lanes == kLanes) return load(row + start);
+    uint16_t padded[kLanes] = {};
+    memcpy(padded, row + start, lanes * sizeof *row);
+    return load(padded);
+  }
   STAPES_INLINE void write(float* row, F32 value) const {
     lanes == kLanes ? store(row + start, value) : store_first(row + start, lanes, value);
   }
@@ -104,5 +110,21 @@ STAPES_INLINE void prefetch_bytes(const void* base, size_t offset, size_t bytes)
   const uintptr_t first = reinterpret_cast<uintptr_t>(base) + offset;
   for (size_t i = 0; i < bytes; i += 64) prefetch(reinterpret_cast<const void*>(first + i));
 }
+
+// Prefetches a stretch of memory a little at a time, so that reading it overlaps the arithmetic.
+struct Prefetcher {
+  Prefetcher(const void* base, size_t offset, int bytes, int advances)
+      : next(reinterpret_cast<uintptr_t>(base) + offset),
+        step(64 * ceil_div(bytes, 64 * advances)) {}
+
+  STAPES_INLINE void advance() {
+    const uintptr_t end = next + step;
+    STAPES_LOOP
+    do prefetch(reinterpret_cast<const void*>(next));
+    while ((next += 64) != end);
+  }
+
+  uintptr_t next, step;
+};
 
 }  // namespace

@@ -4,15 +4,19 @@
 // one output and no horizontal sum is needed. It is a run of Groups, each of kDepth inputs. Outputs
 // and inputs past the matrix's edge are zero. Packed formats keep the size they have in the file,
 // to within an eighth of a bit a weight.
+//
+// A file has a scale for every 16 or 32 weights, and applying those would take a third of a
+// product's time. Packing rounds them to int8 with one scale for a whole group instead. Formats of
+// fewer bits expand to that as they are read, so one kernel multiplies them all. An integer format
+// has scale(group, v), and a Reader of one block that is a tile's `w`.
 #pragma once
 
+#include "../simd/tiles/tiles.h"
 #include "common.h"
 
 namespace {
 
-constexpr int kBlock = 32;  // inputs that share a scale
-constexpr int kSteps = kBlock / 4;  // dot instructions in a block
-constexpr int kIntPanel = kIntVectors * kLanes;
+constexpr int kGroup = 256;  // the most inputs that share a scale
 
 template <class Element>
 struct Floats {
@@ -23,35 +27,65 @@ struct Floats {
   };
 };
 
-// One block of one vector of outputs, in registers: weight = scale * (code - kZero) + offset.
-struct Unpacked {
-  I32 codes[kSteps * sizeof(Code)];  // a lane holds the codes of 4 adjacent inputs
-  F32 scales[2];  // the second is for the last 16 inputs, where kScales is 2
-  F32 offset;
-};
-
+// A panel's last group ends where its inputs do.
 struct Q8 {
-  static constexpr bool kInteger = true, kOffset = false, kFullBytes = true;
-  static constexpr int kPanel = kIntPanel, kDepth = kBlock, kZero = kByteOffset, kScales = 1;
+  static constexpr bool kInteger = true;
+  static constexpr int kPanel = kIntPanel, kDepth = kGroup;
   struct Group {
-    uint32_t codes[kSteps][kPanel];
-    uint16_t scale[kPanel];
+    float scale[kPanel];
+    uint32_t codes[kDepth / kBlock][kSteps][kPanel];
   };
 
-  static STAPES_INLINE void unpack(const Group& group, int, int lane, Unpacked& w) {
+  static STAPES_INLINE F32 scale(const Group& group, int v) {
+    return load(group.scale + v * kLanes);
+  }
+
+  struct Reader {
+    static constexpr bool kIsArranged = true;
+    STAPES_INLINE Reader(const Group& group, size_t block) : codes(group.codes[block]) {}
+    STAPES_INLINE I32 operator()(int s, int v) const { return load_bits(codes[s] + v * kLanes); }
+
+    const uint32_t (*codes)[kPanel];
+  };
+
+  // Stores step(s) as vector v of each step of a block.
+  template <class Step>
+  static STAPES_INLINE void write(Group& group, int block, int v, Step step) {
     STAPES_UNROLL
-    for (int s = 0; s < kSteps; ++s) w.codes[s] = load_bits(&group.codes[s][lane]);
-    w.scales[0] = load(group.scale + lane);
+    for (int s = 0; s < kSteps; s += 2) {
+      I32 first = step(s), second = step(s + 1);
+      Layout::arrange(first, second);
+      store_bits(group.codes[block][s] + v * kLanes, first);
+      store_bits(group.codes[block][s + 1] + v * kLanes, second);
+    }
   }
 };
 
-// The K-quants: 8 blocks whose small integer scales share half-precision factors.
-// Q4_K and Q5_K give each block a scale and a minimum; Q6_K gives it two scales.
+// Vector v of a step, with an output in each lane.
+template <class Reader>
+STAPES_INLINE I32 read_step(const Reader& w, int s, int v) {
+  if constexpr (!Reader::kIsArranged || !Layout::kRearranges) return w(s, v);
+  I32 first = w(s / 2 * 2, v), second = w(s / 2 * 2 + 1, v);
+  Layout::restore(first, second);
+  return s % 2 ? second : first;
+}
+
+// Byte `index` of each lane, as a signed number once `offset` is taken off.
+STAPES_INLINE F32 byte_of(I32 codes, int index, int offset = 0) {
+  return to_float(((codes << (24 - 8 * index)) + splat_int(int32_t(-uint32_t(offset) << 24))) >>
+                  24);
+}
+
+// The K-quants. Each block of Q4_K and Q5_K has a step and a centre, and each half of a block of
+// Q6_K has a step: a weight's int8 code is (its own code - kMiddle) * step + centre.
 template <int Bits>
 struct KQuant {
-  static constexpr bool kInteger = true, kOffset = Bits < 6, kFullBytes = false;
-  static constexpr int kPanel = kIntPanel, kDepth = 256, kZero = 1 << (Bits - 1);
-  static constexpr int kScales = kOffset ? 1 : 2;
+  static constexpr bool kInteger = true, kHasCentre = Bits < 6;
+  static constexpr int kPanel = kIntPanel, kDepth = kGroup, kMiddle = 1 << (Bits - 1);
+
+  // A step has this many bits after the point. With none, expanding takes half the instructions,
+  // and the error is still a small part of what 4 bits have already.
+  static constexpr int kFractionBits = Bits == 4 && kLargestWeight == 127 ? 0 : Bits - 1;
 
   // Each byte of plane p < 4 holds the low nibbles of steps 2p and 2p + 1.
   // The bits above those follow, step after step, in the planes from 4 on.
@@ -62,34 +96,96 @@ struct KQuant {
 
   struct Block {
     uint32_t planes[Bits][kPanel];
-    int8_t scales[2][kPanel];
+    int8_t factors[2][kPanel];  // the step and the centre, or two steps
   };
   struct Group {
-    uint16_t factors[kOffset ? 2 : 1][kPanel];
+    float scale[kPanel];
     Block blocks[kDepth / kBlock];
   };
 
-  static STAPES_INLINE void unpack(const Group& group, int index, int lane, Unpacked& w) {
-    const Block& block = group.blocks[index];
-    STAPES_UNROLL
-    for (int s = 0; s < kSteps; ++s) {
-      w.codes[s] = (load_bits(&block.planes[s / 2][lane]) >> (s % 2 * 4)) & splat_int(kLowMask);
-      if constexpr (kHighBits > 0) {
-        const I32 plane = load_bits(&block.planes[high_plane(s)][lane]);
-        const int shift = high_shift(s) - 4;
-        const I32 high = shift > 0 ? plane >> shift : plane << -shift;
-        w.codes[s] = w.codes[s] | (high & splat_int(kHighMask << 4));
-      }
-    }
-    w.scales[0] = load(group.factors[0] + lane) * load(block.scales[0] + lane);
-    const F32 second = load(group.factors[kOffset ? 1 : 0] + lane) * load(block.scales[1] + lane);
-    if constexpr (kOffset) {
-      w.offset = w.scales[0] * splat(kZero) - second;
+  static STAPES_INLINE I32 own_codes(const Block& block, int s, int lane) {
+    const I32 low = (load_bits(&block.planes[s / 2][lane]) >> (s % 2 * 4)) & splat_int(kLowMask);
+    if constexpr (kHighBits == 0) {
+      return low;
     } else {
-      w.scales[1] = second;
+      const I32 plane = load_bits(&block.planes[high_plane(s)][lane]);
+      const int shift = high_shift(s) - 4;
+      return low | ((shift > 0 ? plane >> shift : plane << -shift) & splat_int(kHighMask << 4));
     }
   }
+
+  // own code * slope + base, in 16-bit words. A word holds two whole codes, or one with a fraction.
+  struct Line {
+    Line() = default;
+    STAPES_INLINE Line(F32 step, F32 centre) {
+      const auto in_both_words = [](F32 x) {
+        return (to_nearest(x) & splat_int(0xFFFF)) | to_nearest(x) << 16;
+      };
+      constexpr float kOne = kFractionBits ? 256 : 257, kHalf = kFractionBits ? 128 : 0;
+      constexpr float kPerStep = 1.0f / (1 << kFractionBits);
+      const F32 lowest = mul_add(step, splat(-kMiddle * kPerStep), centre);
+      slope = in_both_words(kFractionBits ? step * splat(256 * kPerStep) : step);
+      base = in_both_words(mul_add(lowest, splat(kOne), splat(kUnsigned * kOne + kHalf)));
+    }
+
+    STAPES_INLINE I32 operator()(I32 own) const {
+      const I32 low = splat_int(0x00FF00FF), high = splat_int(int32_t(0xFF00FF00));
+      I32 codes;
+      if constexpr (kFractionBits == 0) {
+        codes = mul_add_words(own, slope, base);
+      } else {
+        codes = (mul_add_words(own & low, slope, base) >> 8 & low) |
+                (mul_add_words(own >> 8 & low, slope, base) & high);
+      }
+      return kByteOffset ? codes : codes ^ splat_int(int32_t(0x80808080));
+    }
+
+    static constexpr int kUnsigned = kByteOffset ? kByteOffset : 128;  // so that no byte borrows
+    I32 slope, base;
+  };
+
+  static STAPES_INLINE F32 scale(const Group& group, int v) {
+    return load(group.scale + v * kLanes);
+  }
+
+  struct Reader {
+    static constexpr bool kIsArranged = false;
+    STAPES_INLINE Reader(const Group& group, size_t index) : block(group.blocks[index]) {
+      STAPES_UNROLL
+      for (int v = 0; v < kIntVectors; ++v) {
+        const F32 first = load(block.factors[0] + v * kLanes);
+        const F32 second = load(block.factors[1] + v * kLanes);
+        early[v] = Line(first, kHasCentre ? second : splat(0));
+        late[v] = kHasCentre ? early[v] : Line(second, splat(0));
+      }
+    }
+    STAPES_INLINE I32 operator()(int s, int v) const {
+      return (s < kSteps / 2 ? early[v] : late[v])(own_codes(block, s, v * kLanes));
+    }
+
+    const Block& block;
+    Line early[kIntVectors], late[kIntVectors];
+  };
 };
+
+template <class Format>
+constexpr bool kExpands = Format::kInteger;
+template <>
+constexpr bool kExpands<Q8> = false;
+
+template <class Format>
+STAPES_SHARED void expand(const typename Format::Group& group, Q8::Group& out, Prefetcher& shared) {
+  Prefetcher ahead = shared;
+  for (int v = 0; v < kIntVectors; ++v) store(out.scale + v * kLanes, Format::scale(group, v));
+  STAPES_LOOP
+  for (int b = 0; b < Format::kDepth / kBlock; ++b) {
+    ahead.advance();
+    const typename Format::Reader w(group, b);
+    STAPES_UNROLL
+    for (int v = 0; v < kIntVectors; ++v) Q8::write(out, b, v, [&](int s) { return w(s, v); });
+  }
+  shared = ahead;
+}
 
 template <class Format>
 constexpr int groups_in(int width) {
@@ -97,16 +193,23 @@ constexpr int groups_in(int width) {
 }
 
 template <class Format>
+constexpr size_t panel_bytes(int width) {
+  const size_t groups = groups_in<Format>(width);
+  const bool is_cut = Format::kInteger && !kExpands<Format>;
+  const size_t unused = is_cut ? groups * kGroup - round_up(width, kTileDepth) : 0;
+  return groups * sizeof(typename Format::Group) - unused * Format::kPanel;
+}
+
+template <class Format>
 constexpr size_t matrix_bytes(int rows, int width) {
-  const size_t panels = ceil_div(rows, Format::kPanel);
-  return whole_lines(panels * groups_in<Format>(width) * sizeof(typename Format::Group));
+  return whole_lines(ceil_div(rows, Format::kPanel) * panel_bytes<Format>(width));
 }
 
 // The panel whose first output is `row`.
 template <class Format>
 typename Format::Group* panel_at(void* matrix, int row, int width) {
-  const size_t panel = row / Format::kPanel;
-  return static_cast<typename Format::Group*>(matrix) + panel * groups_in<Format>(width);
+  char* panel = static_cast<char*>(matrix) + row / Format::kPanel * panel_bytes<Format>(width);
+  return reinterpret_cast<typename Format::Group*>(panel);
 }
 
 }  // namespace

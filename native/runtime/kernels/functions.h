@@ -15,19 +15,27 @@ STAPES_INLINE F32 polynomial(F32 x, const float (&highest_first)[N]) {
   return sum;
 }
 
-// 2^x for x <= 127. Results stop at 2^-50, so that neither they nor their squares are subnormal,
-// which many CPUs handle a hundred times more slowly. A Rough result is within 0.2%, which is
-// enough for one that is about to be rounded to int8.
-template <bool Rough = false, int Floor = -50>
-STAPES_INLINE F32 power_of_two(F32 x) {
+// 2^x for x <= 127, given the polynomial for x from -1/2 to 1/2. Results stop at 2^Floor, so that
+// neither they nor their squares are subnormal, which many CPUs handle a hundred times more slowly.
+template <int Floor, int N>
+STAPES_INLINE F32 power_of_two(F32 x, const float (&near_zero)[N]) {
   x = max(splat(Floor), x);
   const F32 rounder = splat(0x1.8p23f), shifted = x + rounder;  // round(x) is in the low bits
+  const F32 fraction = polynomial(x - (shifted - rounder), near_zero);
+  return as_float(as_bits(fraction) + (as_bits(shifted) << 23));
+}
+
+template <int Floor = -50>
+STAPES_INLINE F32 power_of_two(F32 x) {
   constexpr float kMinimax[] = {0.00132647273f, 0.00967151305f, 0.0555073375f,
                                 0.240222421f,   0.693146978f,   1.0f};
-  constexpr float kRough[] = {0.2384289f, 0.7034481f, 1.000443f};
-  const F32 rest = x - (shifted - rounder);
-  const F32 fraction = Rough ? polynomial(rest, kRough) : polynomial(rest, kMinimax);
-  return as_float(as_bits(fraction) + (as_bits(shifted) << 23));
+  return power_of_two<Floor>(x, kMinimax);
+}
+
+// times * 2^x within 0.2%, which is enough for a result that is about to be rounded to int8.
+STAPES_INLINE F32 rough_power_of_two(F32 x, float times) {
+  const float near_zero[] = {0.2384289f * times, 0.7034481f * times, 1.000443f * times};
+  return power_of_two<-50>(x, near_zero);
 }
 
 // For x of at least 2^-126. It is NaN where x is negative or not finite.
@@ -94,12 +102,11 @@ inline float row_max(const float* x, int width) {
 }
 
 // The numerator of a softmax: replaces x by exp(scale * (x - max x)), and returns their sum.
-template <bool Rough = false>
-float exponentiate(float* x, int width, float scale) {
+inline float exponentiate(float* x, int width, float scale) {
   const F32 top = splat(row_max(x, width)), factor = splat(scale * kLog2E);
   F32 sum = splat(0);
   each_vector(width, [&](Span s) {
-    const F32 e = power_of_two<Rough>((s.read(x, -INFINITY) - top) * factor);
+    const F32 e = power_of_two((s.read(x, -INFINITY) - top) * factor);
     s.write(x, e);
     sum = sum + e;
   });

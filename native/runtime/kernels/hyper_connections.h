@@ -14,7 +14,7 @@ constexpr int kMaxResidualStreams = 8, kSinkhornRounds = 20;
 template <int Fixed>
 void sinkhorn(F32* m, int given) {
   const int n = Fixed ? Fixed : given;
-  const auto exp = [](F32 x) { return power_of_two<false, -100>(x * splat(kLog2E)); };
+  const auto exp = [](F32 x) { return power_of_two<-100>(x * splat(kLog2E)); };
   const auto subtract_peak = [&](F32* line, int stride) {
     F32 peak = line[0];
     for (int k = 1; k < n; ++k) peak = max(peak, line[k * stride]);

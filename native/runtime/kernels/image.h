@@ -9,21 +9,29 @@ template <bool OneInput>
 STAPES_INLINE void convolve_row(const float* const (&rows)[3], int bands, int padding,
                                 View<float> taps, const float* bias, View<float> out) {
   const int channels = taps.width, inputs = OneInput ? 1 : channels;
+  const bool has_all_rows = rows[0] && rows[1] && rows[2];
   each_vector(channels, [&](Span s) {
     F32 kernel[9];
     STAPES_UNROLL
     for (int t = 0; t < 9; ++t) kernel[t] = s.read(taps[t]);
     const F32 start = bias ? s.read(bias) : splat(0);
-    for (int band = 0; band < out.width / channels; ++band) {
+    const auto convolve = [&](int band, auto is_outside) {
       F32 sum = start;
       STAPES_UNROLL
       for (int t = 0; t < 9; ++t) {
-        const int source = 2 * band + t % 3 - padding;
-        if (!rows[t / 3] || source < 0 || source >= bands) continue;
+        const ptrdiff_t source = 2 * band + t % 3 - padding;
+        if (is_outside(t / 3, source)) continue;
         const float* x = rows[t / 3] + source * inputs;
         sum = mul_add(OneInput ? splat(*x) : s.read(x), kernel[t], sum);
       }
       s.write(out.data + band * channels, sum);
+    };
+    for (int band = 0; band < out.width / channels; ++band) {
+      if (has_all_rows && 2 * band >= padding && 2 * band + 2 - padding < bands) {
+        convolve(band, [](int, ptrdiff_t) { return false; });
+      } else {
+        convolve(band, [&](int r, ptrdiff_t i) { return !rows[r] || i < 0 || i >= bands; });
+      }
     }
   });
 }

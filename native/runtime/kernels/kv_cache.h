@@ -42,12 +42,23 @@ inline void attend_cached(const Call& call) {
       weights[t] = inner_product(q[r] + head * key_size, keys[path[t]] + key_start, key_size);
     }
     const F32 factor = splat(1 / exponentiate(weights, length, call.real));
-    each_vector(value_size, [&](Span s) {
-      F32 sum = splat(0);
-      for (int t = 0; t < length; ++t)
-        sum = mul_add(splat(weights[t]), s.read(values[path[t]] + value_start), sum);
-      s.write(out[r] + head * value_size, sum * factor);
-    });
+    const auto mix = [&](Span s, auto& sums) {  // several vectors at once hide the latency
+      for (F32& sum : sums) sum = splat(0);
+      constexpr int kVectors = sizeof sums / sizeof *sums;
+      for (int t = 0; t < length; ++t) {
+        STAPES_UNROLL
+        for (int i = 0; i < kVectors; ++i) {
+          const F32 value = s.read(values[path[t]] + value_start + i * kLanes);
+          sums[i] = mul_add(splat(weights[t]), value, sums[i]);
+        }
+      }
+      for (int i = 0; i < kVectors; ++i)
+        s.write(out[r] + head * value_size + i * kLanes, sums[i] * factor);
+    };
+    F32 four[4], one[1];
+    int done = 0;
+    for (; done + 4 * kLanes <= value_size; done += 4 * kLanes) mix({done, kLanes}, four);
+    each_vector(value_size - done, [&](Span s) { mix({done + s.start, s.lanes}, one); });
   });
 }
 

@@ -5,38 +5,40 @@
 
 namespace {
 
-template <class Lane, class Vector>
-STAPES_INLINE Lane lane_of(Vector vector, int lane) {
-  Lane lanes[kLanes];
-  memcpy(lanes, &vector, sizeof lanes);
+STAPES_INLINE float lane_of(F32 vector, int lane) {
+  float lanes[kLanes];
+  store(lanes, vector);
   return lanes[lane];
+}
+
+// Four weights as signed bytes. Raising the offset to 128 carries into no other byte.
+constexpr uint32_t without_offset(uint32_t codes) {
+  return kByteOffset ? (codes + 0x01010101u * (128 - kByteOffset)) ^ 0x80808080 : codes;
 }
 
 // Writes the weights of one output as floats.
 template <class Format>
 void read_row(const stapes_buffer& matrix, int row, float* out) {
-  const auto* panel = panel_at<Format>(matrix.data, row, matrix.width);
-  const int vector = row % Format::kPanel / kLanes * kLanes, lane = row % kLanes;
-  for (int first = 0; first < matrix.width; first += Format::kDepth, ++panel) {
+  const auto* group = panel_at<Format>(matrix.data, row, matrix.width);
+  const int v = row % Format::kPanel / kLanes, lane = row % kLanes;
+  for (int first = 0; first < matrix.width; first += Format::kDepth, ++group) {
     if constexpr (Format::kInteger) {
-      float group[Format::kDepth];
-      for (int block = 0; block < Format::kDepth / kBlock; ++block) {
-        Unpacked w;
-        Format::unpack(*panel, block, vector, w);
-        for (int s = 0; s < kSteps; ++s) {
-          const uint32_t codes = lane_of<uint32_t>(w.codes[s], lane);
-          const float scale = lane_of<float>(w.scales[s * Format::kScales / kSteps], lane);
-          for (int i = 0; i < 4; ++i) {
-            float& value = group[block * kBlock + 4 * s + i];
-            value = int8_t((codes >> 8 * i) - Format::kZero) * scale;
-            if constexpr (Format::kOffset) value += lane_of<float>(w.offset, lane);
-          }
-        }
+      const int inputs = min(Format::kDepth, matrix.width - first);
+      const int depth = kRotated<Format> ? kRotation : inputs;
+      const F32 scale = splat(lane_of(Format::scale(*group, v), lane));
+      float values[Format::kDepth];
+      for (int b = 0; b < ceil_div(depth, kBlock); ++b) {
+        const typename Format::Reader w(*group, b);
+        uint32_t steps[kSteps][kLanes], own[kSteps];
+        for (int s = 0; s < kSteps; ++s) store_bits(steps[s], read_step(w, s, v));
+        for (int s = 0; s < kSteps; ++s) own[s] = without_offset(steps[s][lane]);
+        for (int i = 0; i < kBlock; i += kLanes)
+          store(values + b * kBlock + i, load(reinterpret_cast<int8_t*>(own) + i) * scale);
       }
-      if constexpr (kRotated<Format>) rotate(group, kRotation, group);
-      memcpy(out + first, group, min(Format::kDepth, matrix.width - first) * sizeof(float));
+      if constexpr (kRotated<Format>) rotate(values, values);
+      memcpy(out + first, values, inputs * sizeof(float));
     } else {
-      out[first] = lane_of<float>(load(panel->values + vector), lane);
+      out[first] = lane_of(load(group->values + v * kLanes), lane);
     }
   }
 }

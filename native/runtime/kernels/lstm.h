@@ -32,7 +32,7 @@ inline void lstm_rows(const Call& call) {
   float* sums = reinterpret_cast<float*>(stapes::scratch(call.pool, 0));
   const Operand<Format> hidden{state[0], 0, 1, state.width, nullptr};
   for (int r = 0; r < gates.rows; ++r) {
-    multiply(hidden, call.buffers[2].data, 0, gates.width, sums, 0);
+    hidden.multiply(call.buffers[2].data, 0, gates.width, sums, 0);
     each_vector(gates.width, [&](Span s) { s.write(sums, s.read(sums) + s.read(gates[r])); });
     lstm_step(sums, state[1], state[0], state[1], state.width);
     memcpy(out[r], state[0], state.width * sizeof(float));

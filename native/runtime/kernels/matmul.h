@@ -5,98 +5,134 @@
 // neither on the thread count nor on the other rows.
 #pragma once
 
-#include "outliers.h"
+#include "codebook.h"
+#include "patch_product.h"
+
+#if defined(STAPES_AMX)
+#include "amx.h"
+#endif
 
 namespace {
 
-constexpr size_t kPrefetchBytes = 4096;
+constexpr int kPrefetchBytes =
+    8192;  // Nemotron's streams are 6% slower with half, and no faster with twice
 
-// The rows of x that one task multiplies by panel after panel.
+// Some rows of x. multiply(matrix, first, outputs, out, stride) fills `outputs` columns of `out`,
+// rounded up to whole panels, starting at the matrix's row `first`.
 template <class Format, bool = Format::kInteger>
 struct Operand;
 
-// The int8 kernel is weight-stationary: a block is unpacked into registers once and all the rows
-// stream past it, adding into `out`, which the L1 cache holds. So unpacking costs almost nothing
-// from a few rows on, and one loop serves every row count.
 template <class Format>
 struct Operand<Format, true> {
+  static constexpr int kFewRows = 5;  // as many as a beam search has
+
   static size_t scratch_bytes(int rows, int width) {
-    return whole_lines(sizeof(Quantized) * rows * ceil_div(width, kBlock));
+    return sizeof(Patch) * ceil_div(rows, kTileRows) * groups_in<Format>(width);
   }
 
-  // Every row must be prepared before the first product.
-  void prepare(int first, int count) const {
-    quantize_rows<Format>(x + first * x_stride, x_stride, count, width,
-                          static_cast<Quantized*>(scratch) + first, rows);
+  // The patch that starts at a row, for one group of inputs.
+  Patch& patch(int top, int group) const {
+    return static_cast<Patch*>(scratch)[top / kTileRows * groups_in<Format>(width) + group];
   }
 
-  void multiply(const typename Format::Group* panel, float* out, size_t out_stride) const {
-    const Remainder* next = add_block<true>(panel, 0, remainders, out, out_stride);
-    for (int b = 1; b < ceil_div(width, kBlock); ++b)
-      next = add_block<false>(panel, b, next, out, out_stride);
+  // The inputs of a group, with their padding.
+  int depth(int group) const {
+    if constexpr (kExpands<Format>) return Format::kDepth;
+    return min(kGroup, round_up(width - group * kGroup, kTileDepth));
   }
 
-  template <bool First>
-  STAPES_INLINE const Remainder* add_block(const typename Format::Group* panel, size_t b,
-                                           const Remainder* next, float* out,
-                                           size_t out_stride) const {
-    constexpr size_t kBlocks = Format::kDepth / kBlock, kBytes = sizeof *panel / kBlocks;
-    prefetch_bytes(panel, b * kBytes + kPrefetchBytes, kBytes);
-    Unpacked w[kIntVectors];
-    STAPES_UNROLL
-    for (int v = 0; v < kIntVectors; ++v) {
-      Format::unpack(panel[b / kBlocks], int(b % kBlocks), v * kLanes, w[v]);
-      arrange(w[v].codes, w[v].scales[0]);
+  // Every patch must be filled before the first product.
+  void prepare() const {
+    for (int top = 0; top < rows; top += kTileRows) {
+      for (int group = 0; group < groups_in<Format>(width); ++group) quantize(top, group);
     }
-
-    const Quantized* q = static_cast<const Quantized*>(scratch) + b * rows;
-    float* row = out;
-    const Quantized* end = q + rows;
-    for (; end - q >= kDotRows; q += kDotRows, row += kDotRows * out_stride)
-      add_rows<First, kDotRows>(w, q, row, out_stride);
-    if constexpr (kDotRows > 1) {
-      for (; q < end; ++q, row += out_stride) add_rows<First, 1>(w, q, row, 0);
-    }
-    for (; next->block == int(b); ++next)
-      add_rows<false, 1>(w, &next->values, out + next->row * out_stride, 0);
-    return next;
   }
 
-  template <bool First, int Rows>
-  static STAPES_INLINE void add_rows(const Unpacked* w, const Quantized* q, float* out,
-                                     size_t out_stride) {
-    constexpr int kSums = Rows * kIntVectors, kRun = kSteps / Format::kScales;
-    constexpr int kAtOnce = Rows > 1 ? 1 : kRun;
-    F32 products[kSums];
-    STAPES_UNROLL
-    for (int k = 0; k < Format::kScales; ++k) {
-      I32 dots[kSums];
-      STAPES_UNROLL
-      for (int t = 0; t < kSums; ++t)
-        dots[t] = splat_int(Format::kZero ? q[t / kIntVectors].starts[k] : 0);
-      STAPES_UNROLL
-      for (int s = k * kRun; s < (k + 1) * kRun; s += kAtOnce) {
-        STAPES_UNROLL
-        for (int t = 0; t < kSums; ++t) {
-          dots[t] = dot<kAtOnce>(dots[t], w[t % kIntVectors].codes + s * sizeof(Code),
-                                 q[t / kIntVectors].codes + 4 * s);
+  void quantize(int top, int group) const {
+    quantize_from(x + top * x_stride + group * Format::kDepth, x_stride, top, group);
+  }
+
+  // The same, where `values` is the patch's first input.
+  STAPES_SHARED void quantize_from(const float* values, size_t stride, int top, int group) const {
+    const int inputs = min(Format::kDepth, width - group * Format::kDepth), padded = depth(group);
+    Patch& target = patch(top, group);
+    target.outlier_count = 0;
+    alignas(64) float copy[Format::kDepth];
+    for (int r = 0; r < min(kTileRows, rows - top); ++r, values += stride) {
+      const float* row = values;
+      if (top + r + 4 < rows)
+        prefetch_bytes(row, 4 * stride * sizeof(float), inputs * sizeof(float));
+      if (inputs < padded) {
+        memset(copy + inputs, 0, (padded - inputs) * sizeof(float));
+        row = static_cast<float*>(memcpy(copy, row, inputs * sizeof(float)));
+      }
+      if constexpr (kRotated<Format>) {  // which spreads the outliers out
+        rotate(row, copy);
+        row = copy;
+      }
+      Extent extent(row, padded);
+      if (!kRotated<Format> && has_outlier(extent, padded)) {
+        row = static_cast<float*>(memmove(copy, row, padded * sizeof(float)));
+        remove_outliers(copy, padded, extent, r, target);
+      }
+      const float peak = extent.peak + 0 * extent.total;  // a maximum can lose a NaN, a sum cannot
+      quantize_row(row, padded, peak, r, target);
+    }
+  }
+
+  void multiply(void* matrix, int first, int outputs, float* out, size_t out_stride) const {
+    if constexpr (kTileRows >= kFewRows) {
+      if (rows <= kFewRows) {
+        for (int n = 0; n < outputs; n += kIntPanel)
+          multiply_few(panel_at<Format>(matrix, first + n, width), out + n, out_stride);
+        return;
+      }
+    }
+    multiply_many(matrix, first, outputs, out, out_stride);
+  }
+
+  void multiply_few(const typename Format::Group* panel, float* out, size_t out_stride) const {
+    if (rows == 1) return multiply_tile<1, 1>(panel, out, out_stride);
+    if (rows == 2) return multiply_tile<2, 2>(panel, out, out_stride);
+    multiply_tile<3, kFewRows>(panel, out, out_stride);
+  }
+
+  // The rows are one tile, so weights are expanded in its registers.
+  template <int Fewest, int Rows>
+  STAPES_SHARED void multiply_tile(const typename Format::Group* panel, float* out,
+                                   size_t out_stride) const {
+    const Patch* patches = &patch(0, 0);
+    for (int g = 0; g < groups_in<Format>(width); ++g) {
+      Prefetcher ahead(panel + g, kPrefetchBytes, sizeof *panel, Format::kDepth / kBlock);
+      multiply_patch<Format, Fewest, Rows>(patches[g], rows, depth(g) / kBlock, panel[g],
+                                           {out, out_stride, g == 0}, ahead);
+    }
+  }
+
+  // A group of weights is expanded once, and stays in the L1 cache while all the rows pass it.
+  STAPES_SHARED void multiply_many(void* matrix, int first, int outputs, float* out,
+                                   size_t out_stride) const {
+    alignas(64) Q8::Group expanded[2];  // in turns, since a Multiplier may still need the last
+    Multiplier multiplier;
+    const int groups = groups_in<Format>(width), tiles = ceil_div(rows, kTileRows);
+    for (int n = 0, turn = 0; n < outputs; n += kIntPanel) {
+      const auto* panel = panel_at<Format>(matrix, first + n, width);
+      for (int g = 0; g < groups; ++g, turn = 1 - turn) {
+        const int inputs = depth(g), expansions = kExpands<Format> ? inputs / kBlock : 0;
+        const int bytes = kExpands<Format> ? sizeof *panel : (inputs + 4) * kIntPanel;
+        Prefetcher ahead(panel + g, max(bytes, kPrefetchBytes), bytes,
+                         tiles * (inputs / Multiplier::kAdvance) + expansions);
+        const Q8::Group* w = &expanded[turn];
+        if constexpr (kExpands<Format>) {
+          expand<Format>(panel[g], expanded[turn], ahead);
+        } else {
+          w = panel + g;
         }
-      }
-      STAPES_UNROLL
-      for (int t = 0; t < kSums; ++t) {
-        const F32 whole = to_float(dots[t]), scale = w[t % kIntVectors].scales[k];
-        products[t] = k ? mul_add(whole, scale, products[t]) : whole * scale;
-      }
-    }
-    STAPES_UNROLL
-    for (int r = 0; r < Rows; ++r, out += out_stride) {
-      const F32 scale = splat(q[r].scale), sum = splat(Format::kOffset ? q[r].sum : 0);
-      STAPES_UNROLL
-      for (int v = 0; v < kIntVectors; ++v) {
-        F32 y = mul_add(products[r * kIntVectors + v], scale,
-                        First ? splat(0) : load(out + v * kLanes));
-        if constexpr (Format::kOffset) y = mul_add(w[v].offset, sum, y);
-        store(out + v * kLanes, y);
+        const Patch* own = &patch(0, g);
+        for (int top = 0; top < rows; top += kTileRows, own += groups) {
+          multiplier(*own, min(kTileRows, rows - top), inputs / kBlock, *w,
+                     {out + top * out_stride + n, out_stride, g == 0}, ahead);
+        }
       }
     }
   }
@@ -105,17 +141,17 @@ struct Operand<Format, true> {
   size_t x_stride;
   int rows, width;
   void* scratch;
-  const Remainder* remainders = &kNoRemainders;
 };
 
-// The float kernel has little to unpack, so it is output-stationary: the sums are a register tile.
+// The sums of the float kernel stay in registers for the whole of a row.
 template <class Format>
 struct Operand<Format, false> {
   static size_t scratch_bytes(int, int) { return 0; }
-  void prepare(int, int) const {}
+  void prepare() const {}
 
-  void multiply(const typename Format::Group* panel, float* out, size_t out_stride) const {
-    multiply_from<kFloatRows>(0, panel, out, out_stride);
+  void multiply(void* matrix, int first, int outputs, float* out, size_t out_stride) const {
+    for (int n = 0; n < outputs; n += Format::kPanel)
+      multiply_from<kFloatRows>(0, panel_at<Format>(matrix, first + n, width), out + n, out_stride);
   }
 
   template <int Rows>
@@ -157,15 +193,5 @@ struct Operand<Format, false> {
   int rows, width;
   void* scratch;
 };
-
-// Fills `outputs` columns of `out`, rounded up to whole panels, starting at the matrix's row
-// `first`.
-template <class Format>
-void multiply(const Operand<Format>& x, void* matrix, int first, int outputs, float* out,
-              size_t out_stride) {
-  for (int n = 0; n < outputs; n += Format::kPanel) {
-    x.multiply(panel_at<Format>(matrix, first + n, x.width), out + n, out_stride);
-  }
-}
 
 }  // namespace

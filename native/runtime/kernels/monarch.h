@@ -21,8 +21,8 @@ inline void monarch(const Call& call) {
     float *half = z + n, *mixed = half + n, *probe_weights = mixed + n;
     const size_t stride = b;  // z, half and mixed are each seen as an [a, b] matrix
     const auto kronecker = [&](int stage) {
-      Product{{z, stride}, {right[stage * b], stride}, {half, stride}, a, b, b}.run();
-      Product{{left[stage * a], size_t(a)}, {half, stride}, {mixed, stride}, a, a, b}.run();
+      Product<>{{z, stride}, {right[stage * b], stride}, {half, stride}, a, b, b}.run();
+      Product<>{{left[stage * a], size_t(a)}, {half, stride}, {mixed, stride}, a, a, b}.run();
       if (stage == 2) return;
       const int32_t* order = permutations[stage];
       each_vector(n, [&](Span s) {

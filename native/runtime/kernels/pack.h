@@ -1,105 +1,61 @@
-// Packs weights into the panels of formats.h, from the rows of a GGUF tensor or from floats.
+// Packs the rows of a GGUF tensor into the panels of formats.h.
 #pragma once
 
 #include "dispatch.h"
+#include "encode.h"
 
 namespace {
 
-// A scale is raised by these, so that storing it in half precision neither shrinks nor zeroes it.
-constexpr float kHalfStepUp = 1 + 0x1p-11f, kLeastHalf = 0x1p-24f;
-
-// Byte `index` of each lane, as a signed number.
-STAPES_INLINE F32 byte_of(I32 codes, int index) {
-  return to_float(codes << (24 - 8 * index) >> 24);
+inline F32 splat_half(const void* half) {
+  uint16_t halves[kLanes];
+  memcpy(halves, half, sizeof *halves);
+  for (uint16_t& copy : halves) copy = halves[0];
+  return load(halves);
 }
 
-// The length of the longer half of each lane's block, over the most that x86.h allows it.
-// Rounding 16 values adds up to 2 to a length, hence 254 for 256.
-STAPES_INLINE F32 narrow_excess(const F32* values) {
-  F32 squares[2] = {splat(0), splat(0)};
-  STAPES_UNROLL
-  for (int i = 0; i < kBlock; ++i)
-    squares[i % 4 / 2] = mul_add(values[i], values[i], squares[i % 4 / 2]);
-  return sqrt(max(squares[0], squares[1])) * splat(1.0f / 254);
-}
+// A block of Q8_0, as GGUF stores it.
+struct StoredQ8 {
+  F32 read(int first) const { return load(codes + first) * splat_half(scale); }
 
-STAPES_INLINE void store_codes(Q8::Group& group, int lane, const F32* values, F32 factor) {
-  for (int s = 0; s < kSteps; ++s) {
-    I32 codes = splat_int(0);
-    STAPES_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const I32 code = to_nearest(values[4 * s + i] * factor) + splat_int(Q8::kZero);
-      codes = codes | (code & splat_int(0xFF)) << 8 * i;
-    }
-    store_bits(&group.codes[s][lane], codes);
+  uint8_t scale[2];
+  int8_t codes[kBlock];
+};
+
+// As many half-precision weights, to be packed like it.
+struct StoredHalves {
+  F32 read(int first) const {
+    uint16_t halves[kLanes];
+    memcpy(halves, bytes + 2 * first, sizeof halves);
+    return load(halves);
   }
-}
 
-// encode() fills a group from floats laid out as [kDepth][kPanel].
+  uint8_t bytes[2 * kBlock];
+};
 
-inline void encode(Q8::Group& group, const float* tile) {
-  for (int lane = 0; lane < Q8::kPanel; lane += kLanes) {
-    F32 values[kBlock], peak = splat(0);
-    for (int i = 0; i < kBlock; ++i) {
-      values[i] = load(tile + i * Q8::kPanel + lane);
-      peak = max(peak, abs(values[i]));
-    }
-    F32 scale = peak * splat(1.0f / 127);
-    if constexpr (kNarrowSums) scale = max(scale, narrow_excess(values));
-    store(group.scale + lane, mul_add(scale, splat(kHalfStepUp), splat(kLeastHalf)));
-    store_codes(group, lane, values, splat(1) / load(group.scale + lane));
-  }
+template <class Block>
+void pack_blocks(Q8::Group* panel, const Block* source, int outputs, int width) {
+  const size_t blocks = width / kBlock;
+  encode_rows<Q8>(panel, outputs, width, [&](int row, Span s) {
+    const Block* block = source + row * blocks + unsigned(s.start) / kBlock;
+    // The next panel's rows, since the hardware cannot follow so many short reads.
+    prefetch_bytes(block, blocks * Q8::kPanel * sizeof *block, 1);
+    return block->read(unsigned(s.start) % kBlock);
+  });
 }
 
 template <class Group>
-void encode(Group& group, const float* tile) {
-  for (int lane = 0; lane < Floats<float>::kPanel; lane += kLanes)
-    store(group.values + lane, load(tile + lane));
-}
-
-// Fills a panel from floats. Input i of a lane is source[lane * lane_stride + i * input_stride].
-template <class Format>
-void encode_panel(typename Format::Group* panel, const float* source, size_t lane_stride,
-                  size_t input_stride, int lanes, int width) {
-  constexpr int kPanel = Format::kPanel;
-  float tile[kBlock][kPanel];
-  for (int first = 0; first < width; first += kBlock, source += kBlock * input_stride) {
-    const int depth = min(kBlock, width - first);
-    if (lanes < kPanel || depth < kBlock) memset(tile, 0, sizeof tile);
-    for (int i = 0; i < depth; ++i) {
-      const float* input = source + i * input_stride;
-      if (lane_stride == 1 && lanes == kPanel) {
-        memcpy(tile[i], input, sizeof tile[i]);
-      } else {
-        for (int lane = 0; lane < lanes; ++lane) tile[i][lane] = input[lane * lane_stride];
-      }
+void pack_floats(Group* panel, const char* source, int outputs, int width) {
+  constexpr size_t kSize = sizeof *panel->values;
+  if (outputs < Floats<float>::kPanel) memset(panel, 0, width * sizeof *panel);
+  for (int first = 0; first < width; first += kBlock) {  // whole cache lines of a row
+    for (int lane = 0; lane < outputs; ++lane) {
+      const char* row = source + size_t(lane) * width * kSize;
+      prefetch_bytes(row + first * kSize, width * sizeof *panel, kBlock * kSize);
+      for (int i = first; i < min(first + kBlock, width); ++i)
+        memcpy(&panel[i].values[lane], row + i * kSize, kSize);
     }
-    for (int i = 0; i < depth; i += Format::kDepth) encode(*panel++, tile[i]);
   }
 }
-
-// Stored<Format> is a group of one output as GGUF stores it. place() copies it into a lane.
-template <class Format>
-struct Stored;
-
-template <class Element>
-struct Stored<Floats<Element>> {
-  void place(typename Floats<Element>::Group& group, int lane) const {
-    memcpy(&group.values[lane], bytes, sizeof bytes);
-  }
-
-  uint8_t bytes[sizeof(Element)];
-};
-
-template <>
-struct Stored<Q8> {
-  void place(Q8::Group& group, int lane) const {
-    memcpy(&group.scale[lane], scale, sizeof scale);
-    for (int s = 0; s < kSteps; ++s) memcpy(&group.codes[s][lane], codes + 4 * s, 4);
-  }
-
-  uint8_t scale[2], codes[kBlock];
-};
 
 template <int Bits>
 void place_codes(typename KQuant<Bits>::Block& block, int lane, const uint8_t (&codes)[kBlock]) {
@@ -116,16 +72,18 @@ void place_codes(typename KQuant<Bits>::Block& block, int lane, const uint8_t (&
   for (int p = 0; p < Bits; ++p) block.planes[p][lane] = planes[p];
 }
 
+// A group of one output of a K-quant, as GGUF stores it. place() copies it into a lane, with the
+// file's own factors, and leaves the two that scale those in `outer`.
 template <int Bits>
-struct Stored<KQuant<Bits>> {
-  void place(typename KQuant<Bits>::Group& group, int lane) const {
-    for (int k = 0; k < 2; ++k) memcpy(&group.factors[k][lane], factors[k], 2);
+struct StoredK {
+  void place(typename KQuant<Bits>::Group& group, uint16_t (*outer)[kIntPanel], int lane) const {
+    for (int k = 0; k < 2; ++k) memcpy(&outer[k][lane], factors[k], 2);
     const uint8_t *fifth_bits = bits, *nibbles = bits + (Bits - 4) * kBlock;
     for (int b = 0; b < 8; ++b) {
       for (int k = 0; k < 2; ++k) {  // the scale, then the minimum: 6 bits each
         const int first_four = scales[4 * k + b % 4];  // its top 2 bits belong to the last four
         const int last_four = ((scales[8 + b % 4] >> (4 * k)) & 15) | ((first_four >> 6) << 4);
-        group.blocks[b].scales[k][lane] = int8_t(b < 4 ? first_four & 63 : last_four);
+        group.blocks[b].factors[k][lane] = int8_t(b < 4 ? first_four & 63 : last_four);
       }
       uint8_t codes[kBlock];
       for (int i = 0; i < kBlock; ++i) {
@@ -140,11 +98,11 @@ struct Stored<KQuant<Bits>> {
 };
 
 template <>
-struct Stored<KQuant<6>> {
-  void place(KQuant<6>::Group& group, int lane) const {
-    memcpy(&group.factors[0][lane], factor, sizeof factor);
+struct StoredK<6> {
+  void place(KQuant<6>::Group& group, uint16_t (*outer)[kIntPanel], int lane) const {
+    for (int k = 0; k < 2; ++k) memcpy(&outer[k][lane], factor, sizeof factor);
     for (int b = 0; b < 8; ++b) {
-      for (int k = 0; k < 2; ++k) group.blocks[b].scales[k][lane] = scales[b][k];
+      for (int k = 0; k < 2; ++k) group.blocks[b].factors[k][lane] = scales[b][k];
       uint8_t codes[kBlock];
       for (int i = 0; i < kBlock; ++i) {
         const int nibble = (low[b / 4][b % 2][i] >> (b % 4 / 2 * 4)) & 15;
@@ -159,79 +117,121 @@ struct Stored<KQuant<6>> {
   uint8_t factor[2];
 };
 
-// Gives a file's signed codes the offset, and the length, that `dot` needs of them.
-// A block that is short enough keeps its codes and its scale exactly.
-inline void adapt(Q8::Group& group) {
-  if constexpr (!kNarrowSums && Q8::kZero == 0) return;
-  for (int lane = 0; lane < Q8::kPanel; lane += kLanes) {
-    F32 values[kBlock], shrink = splat(1);
+inline void store_rounded(int8_t* p, F32 values) {
+  int32_t whole[kLanes];
+  store_bits(whole, to_nearest(values));
+  for (int i = 0; i < kLanes; ++i) p[i] = int8_t(whole[i]);
+}
+
+// Tries scales from `least` up, and returns the one of which the blocks' steps are most nearly
+// whole multiples.
+inline F32 fit_whole_steps(const F32 (&factors)[kGroup / kBlock][2], F32 least) {
+  constexpr int kTrials = 32;
+  const F32 increment = least * splat(0.5f / kTrials);
+  F32 best = splat(-INFINITY);  // the least error, negated, with its trial in the lowest bits
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const F32 scale = mul_add(increment, splat(float(trial)), least), inverse = splat(1) / scale;
+    F32 error = splat(-1e-6f);
+    for (const auto& block : factors) {
+      const F32 step = block[0] * inverse, miss = step - to_float(to_nearest(step));
+      error = error - miss * miss;
+    }
+    const F32 size = splat(1 + 0.5f / kTrials * float(trial));
+    best = max(as_float((as_bits(error * size * size) & splat_int(-kTrials)) | splat_int(trial)),
+               best);
+  }
+  return mul_add(increment, to_float(as_bits(best) & splat_int(kTrials - 1)), least);
+}
+
+// Replaces the file's factors of one vector of outputs by a scale and the steps that expand to
+// int8.
+template <int Bits>
+void fit_factors(typename KQuant<Bits>::Group& group, int lane, F32 outer, F32 outer_minimum) {
+  using Format = KQuant<Bits>;
+  constexpr int kBlocks = kGroup / kBlock;
+  constexpr float kPerStep = 1 << Format::kFractionBits;
+  F32 factors[kBlocks][2], values[kGroup], steepest = splat(0);
+  for (int b = 0; b < kBlocks; ++b) {
+    const auto& block = group.blocks[b];
+    F32& step = factors[b][0] = outer * load(block.factors[0] + lane);
+    F32& second = factors[b][1] = outer_minimum * load(block.factors[1] + lane);
+    if constexpr (Format::kHasCentre) second = step * splat(Format::kMiddle) - second;
+    steepest = max(steepest, max(abs(step) * splat(kPerStep),
+                                 abs(second) * splat(Format::kHasCentre ? 1 : kPerStep)));
     STAPES_UNROLL
-    for (int i = 0; i < kBlock; ++i)
-      values[i] = byte_of(load_bits(&group.codes[i / 4][lane]), i % 4);
-    if constexpr (kNarrowSums) shrink = max(shrink, narrow_excess(values));
-    store(group.scale + lane, load(group.scale + lane) * shrink);
-    store_codes(group, lane, values, splat(1) / shrink);
+    for (int s = 0; s < kSteps; ++s) {
+      const I32 codes = Format::own_codes(block, s, lane);
+      for (int i = 0; i < 4; ++i) {
+        const F32 own = byte_of(codes, i, Format::kMiddle);
+        values[b * kBlock + 4 * s + i] =
+            Format::kHasCentre ? mul_add(own, step, second) : own * factors[b][2 * s / kSteps];
+      }
+    }
+  }
+  // Rounding the step, the centre and the result each add to a code's error.
+  constexpr float kError = 0.5f * Format::kMiddle / kPerStep + (Format::kHasCentre ? 1 : 0.5f);
+  F32 scale = max(find_scale(values, kGroup, kError + 0.01f), steepest * splat(1.0f / 127));
+  if constexpr (Format::kFractionBits == 0) scale = fit_whole_steps(factors, scale);
+  store(group.scale + lane, mul_add(outer + outer_minimum, splat(0), scale));  // keeps a NaN
+  for (int b = 0; b < kBlocks; ++b) {
+    for (int k = 0; k < 2; ++k) {
+      const F32 unit = splat(k == 1 && Format::kHasCentre ? 1 : kPerStep);
+      store_rounded(group.blocks[b].factors[k] + lane, factors[b][k] * unit / scale);
+    }
   }
 }
 
-template <class Group>
-void adapt(Group&) {}
-
-// A block of half-precision weights, to be packed as Q8_0.
-struct HalfBlock {
-  void place(Q8::Group& group, int lane) const {
-    uint16_t halves[kBlock], scale[kLanes];
-    memcpy(halves, bytes, sizeof halves);
-    F32 peak = splat(0);
-    for (int i = 0; i < kBlock; i += kLanes) peak = max(peak, abs(load(halves + i)));
-    store(scale, splat(reduce_max(peak) * kHalfStepUp / 127 + kLeastHalf));
-    const F32 factor = splat(1) / load(scale);
-    I32 codes[kBlock / kLanes];
-    for (int i = 0; i < kBlock; i += kLanes)
-      codes[i / kLanes] = to_nearest(load(halves + i) * factor);
-    Stored<Q8> block;
-    memcpy(block.scale, scale, sizeof block.scale);
-    store_block(reinterpret_cast<int8_t*>(block.codes), codes);
-    block.place(group, lane);
+template <int Bits>
+void pack_k(typename KQuant<Bits>::Group* panel, const StoredK<Bits>* source, int outputs,
+            int width) {
+  const size_t groups = width / kGroup;
+  if (outputs < kIntPanel) memset(panel, 0, groups * sizeof *panel);
+  for (size_t g = 0; g < groups; ++g) {
+    prefetch_bytes(source, (groups + g) * kIntPanel * sizeof *source, kIntPanel * sizeof *source);
+    uint16_t outer[2][kIntPanel] = {};
+    for (int lane = 0; lane < outputs; ++lane)
+      source[lane * groups + g].place(panel[g], outer, lane);
+    for (int lane = 0; lane < kIntPanel; lane += kLanes)
+      fit_factors<Bits>(panel[g], lane, load(outer[0] + lane), load(outer[1] + lane));
   }
+}
 
-  uint8_t bytes[2 * kBlock];
-};
-
-template <class Format, class Source>
-void pack_from(const Call& call) {
+// Calls pack_panel for each panel. A row of `stored` is a Source for every `Inputs` inputs.
+template <class Format, int Inputs, class Source>
+void pack_panels(const Call& call,
+                 void (*pack_panel)(typename Format::Group*, const Source*, int, int),
+                 size_t sources = 1) {
   const stapes_buffer &packed = call.buffers[0], &stored = call.buffers[1];
-  const size_t groups = groups_in<Format>(stored.width);
   parallel(call, ceil_div(stored.rows, Format::kPanel), [&](int index, int) {
-    const int first = index * Format::kPanel, lanes = min(Format::kPanel, stored.rows - first);
-    const Source* source = static_cast<const Source*>(stored.data) + first * groups;
-    auto* panel = panel_at<Format>(packed.data, first, stored.width);
-    if (lanes < Format::kPanel) memset(panel, 0, groups * sizeof *panel);
-    constexpr size_t kTogether = ceil_div(kBlock, Format::kDepth);  // whole cache lines of a row
-    for (size_t start = 0; start < groups; start += kTogether) {
-      const size_t end = start + kTogether < groups ? start + kTogether : groups;
-      // Prefetch the next panel's rows, since the hardware cannot follow so many short reads.
-      prefetch_bytes(source, (groups + start) * Format::kPanel * sizeof(Source),
-                     kTogether * Format::kPanel * sizeof(Source));
-      for (int lane = 0; lane < lanes; ++lane) {
-        for (size_t g = start; g < end; ++g) source[lane * groups + g].place(panel[g], lane);
-      }
-      for (size_t g = start; g < end; ++g) adapt(panel[g]);
-    }
+    const int first = index * Format::kPanel;
+    pack_panel(panel_at<Format>(packed.data, first, stored.width),
+               static_cast<const Source*>(stored.data) + first * sources * (stored.width / Inputs),
+               min(Format::kPanel, stored.rows - first), stored.width);
   });
 }
 
 // (packed, stored). Both have the same type, or else F16 weights are quantised to Q8_0.
 inline void pack(const Call& call) {
-  if (call.buffers[0].type != call.buffers[1].type) return pack_from<Q8, HalfBlock>(call);
-  with_format(call.buffers[1].type, [&](auto format) {
-    using Format = decltype(format);
-    if constexpr (kRotated<Format>) {
-      pack_coded<8 / Format::kPerPlane>(call);
-    } else {
-      pack_from<Format, Stored<Format>>(call);
-    }
-  });
+  if (call.buffers[0].type != call.buffers[1].type)
+    return pack_panels<Q8, kBlock>(call, pack_blocks<StoredHalves>);
+  switch (call.buffers[1].type) {
+    case STAPES_Q8_0:
+      return pack_panels<Q8, kBlock>(call, pack_blocks<StoredQ8>);
+    case STAPES_Q4_K:
+      return pack_panels<KQuant<4>, kGroup>(call, pack_k<4>);
+    case STAPES_Q5_K:
+      return pack_panels<KQuant<5>, kGroup>(call, pack_k<5>);
+    case STAPES_Q6_K:
+      return pack_panels<KQuant<6>, kGroup>(call, pack_k<6>);
+    case STAPES_CQ2:
+      return pack_coded<2>(call);
+    case STAPES_CQ4:
+      return pack_coded<4>(call);
+    case STAPES_F16:
+      return pack_panels<Floats<uint16_t>, 1>(call, pack_floats<Floats<uint16_t>::Group>, 2);
+    default:
+      return pack_panels<Floats<float>, 1>(call, pack_floats<Floats<float>::Group>, 4);
+  }
 }
 
 }  // namespace

@@ -6,19 +6,24 @@
 
 namespace {
 
-// A row-major matrix whose rows are `stride` floats apart.
+// A row-major matrix whose rows are `stride` elements apart.
+template <class Element = float>
 struct Strided {
-  float* operator[](size_t row) const { return data + row * stride; }
+  Element* operator[](size_t row) const { return data + row * stride; }
 
-  float* data;
+  Element* data;
   size_t stride;
 };
 
-// c[rows, columns] = a[rows, depth] * b[depth, columns], added to c if `accumulate`.
+// c[rows, columns] = a[rows, depth] * b[depth, columns], added to c if `accumulate`. The elements
+// of b are floats, or halves.
+template <class Element = float>
 struct Product {
-  Strided a, b, c;
+  Strided<> a;
+  Strided<Element> b;
+  Strided<> c;
   int rows, depth, columns;
-  size_t ahead = 0;  // if not 0, how many floats past each row of b to prefetch
+  size_t ahead = 0;  // if not 0, how many elements past each row of b to prefetch
   bool accumulate = false;
 
   void run() const {
@@ -52,7 +57,9 @@ struct Product {
         STAPES_UNROLL
         for (int t = 0; t < Rows * Vectors; ++t)
           sums[t] = mul_add(splat(factors[t / Vectors][k]), line[t % Vectors], sums[t]);
-        if (ahead) prefetch_bytes(b[k] + s.start, ahead * sizeof(float), sizeof line);
+        if (ahead)
+          prefetch_bytes(b[k] + s.start, ahead * sizeof(Element),
+                         Vectors * kLanes * sizeof(Element));
       }
       STAPES_UNROLL
       for (int t = 0; t < Rows * Vectors; ++t)

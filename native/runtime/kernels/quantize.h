@@ -1,165 +1,137 @@
-// Quantises activations to int8, with one scale for each block of 32, so an outlier coarsens only
-// its own block.
+// Quantises activations to int8, a patch at a time: the rows of one tile, by one group of inputs.
 //
-// Blocks go in batches of kLanes. Reducing their vectors together, as a tree, leaves each block's
-// maximum or sum in a lane of its own, for a third of the instructions of reducing them one by one.
+// A run of a row's inputs shares a scale. That is the whole group, or a block where the tile adds
+// in 16 bits.
 #pragma once
 
 #include "formats.h"
+#include "shuffles.h"
 
 namespace {
 
 constexpr int kBlockVectors = kBlock / kLanes;
+constexpr int kRun = kNarrowSums ? kBlock : kGroup, kRuns = kGroup / kRun;
+constexpr int kMaxOutliers = 4;  // in a row of a patch
 
-// A block of one row, with all that its products need beside it.
-struct Quantized {
-  Code codes[kBlock];
-  int32_t starts[2];  // for each of the weights' scales, what cancels the offset of their codes
-  float scale;
-  float sum;  // of the unrounded values, for formats with an offset
-};
-
-struct Add {
-  STAPES_INLINE F32 operator()(F32 a, F32 b) const { return a + b; }
-};
-struct AddBits {
-  STAPES_INLINE F32 operator()(F32 a, F32 b) const { return as_float(as_bits(a) + as_bits(b)); }
-};
-struct Max {
-  STAPES_INLINE F32 operator()(F32 a, F32 b) const { return max(a, b); }
+// An activation that is left out of the codes, and multiplied as a float (see outliers.h).
+struct Outlier {
+  float value;
+  uint16_t row, input;
 };
 
-// Quad q of the result combines the quads of vectors[4 * q], lane by lane.
-template <class Op, int Quads = kLanes / 4, class Vector>
-STAPES_INLINE Vector fold_quads(const Vector* vectors) {
-  if constexpr (Quads == 1) {
-    return vectors[0];
-  } else {
-    const Vector a = fold_quads<Op, Quads / 2>(vectors),
-                 b = fold_quads<Op, Quads / 2>(vectors + 2 * Quads);
-    return Op{}(even_quads(a, b), odd_quads(a, b));
+struct Patch {
+  // Where the first row's codes of a block start.
+  STAPES_INLINE const Code* block(size_t b) const {
+    return codes[b * kBlock / kTileDepth] + b * kBlock % kTileDepth;
   }
-}
+  STAPES_INLINE void write(size_t b, int row, const I32* values) {
+    Layout::store_row(const_cast<Code*>(block(b)), row, values);
+  }
 
-// Lane b combines the lanes of vectors[b] that are in the first half (see x86.h), or the second.
-struct Halves {
-  F32 first, second;
+  alignas(64) Code codes[kGroup / kTileDepth][kTileRows * kTileDepth];
+  float scales[kRuns][kTileRows];
+  int32_t starts[kRuns][kTileRows];  // what cancels the offset of the weights' codes
+  int outlier_count;
+  Outlier outliers[kTileRows * kMaxOutliers];
 };
 
-template <class Op>
-STAPES_INLINE Halves fold_halves(const F32* vectors) {
-  F32 pairs[2];
-  STAPES_UNROLL
-  for (int i = 0; i < 2; ++i) {
-    const F32 a = fold_quads<Op>(vectors + 2 * i), b = fold_quads<Op>(vectors + 2 * i + 1);
-    pairs[i] = Op{}(evens(a, b), odds(a, b));
+constexpr float kLeastScale = 1e-19f;  // below it, squares underflow
+
+// The largest size of some inputs, and the sum of their sizes. `width` is whole blocks.
+struct Extent {
+  STAPES_INLINE Extent(const float* x, int width) {
+    F32 highest[2] = {splat(0), splat(0)}, sums[2] = {splat(0), splat(0)};
+    for (int first = 0; first < width; first += 2 * kLanes) {
+      STAPES_UNROLL
+      for (int v = 0; v < 2; ++v) {
+        const F32 sizes = abs(load(x + first + v * kLanes));
+        highest[v] = max(highest[v], sizes);
+        sums[v] = sums[v] + sizes;
+      }
+    }
+    peaks = max(highest[0], highest[1]);
+    peak = reduce_max(peaks);
+    total = reduce_sum(sums[0] + sums[1]);
   }
-  return {evens(pairs[0], pairs[1]), odds(pairs[0], pairs[1])};
-}
 
-template <class Op>
-STAPES_INLINE F32 fold(const F32* vectors) {
-  const Halves halves = fold_halves<Op>(vectors);
-  return Op{}(halves.first, halves.second);
-}
+  F32 peaks;  // of each lane
+  float peak, total;
+};
 
-// The least scale of each block that keeps its codes within bytes or, if Narrow, within the limits
-// of x86.h. Rounding adds up to 2 to a half's length and 1 to a pair's sum, hence 125.9 for 128.
-template <bool Narrow, class Vector = F32>
-STAPES_INLINE F32 find_scales(const float* const* blocks) {
+// Lane b is the least scale of block b that keeps its codes within the limits of tiles/x86.h.
+// Rounding adds up to 2 to a half's length and 1 to a pair's sum, hence 125.9 for 128.
+template <class Vector = F32>
+STAPES_INLINE F32 find_narrow_scales(const float* x, int width) {
   F32 peaks[kLanes], squares[kLanes];
   STAPES_UNROLL
   for (int i = 0; i < kLanes * kBlockVectors; ++i) {
     const int b = i / kBlockVectors, v = i % kBlockVectors;
-    Vector x = load(blocks[b] + v * kLanes);
-    if constexpr (Narrow) {
-      squares[b] = v ? mul_add(x, x, squares[b]) : x * x;
-      x = x + swap_neighbours(x);
-    }
-    peaks[b] = v ? max(peaks[b], abs(x)) : abs(x);
+    const Vector values = load(x + min(b % kRuns * kBlock, width - kBlock) + v * kLanes);
+    const F32 pairs = abs(values + swap_neighbours(values));
+    squares[b] = v ? mul_add(values, values, squares[b]) : values * values;
+    peaks[b] = v ? max(peaks[b], pairs) : pairs;
   }
-  const F32 peak = fold<Max>(peaks), least = splat(1e-19f);  // below it, squares underflow
-  if constexpr (Narrow) {
-    const Halves sums = fold_halves<Add>(squares);
-    return mul_add(max(peak, sqrt(max(sums.first, sums.second))), splat(1 / 125.9f), least);
-  } else {
-    return mul_add(peak, splat(1.0f / 127), least);
-  }
+  const Halves sums = fold_halves<Add>(squares);
+  const F32 size = max(fold<Max>(peaks), sqrt(max(sums.first, sums.second)));
+  return mul_add(size, splat(1 / 125.9f), splat(kLeastScale));
 }
 
-// -zero times the sum of each block's codes, in the form in which `dot` adds.
-STAPES_INLINE I32 find_starts(const F32* code_sums, int zero) {
-  const Halves sums = fold_halves<AddBits>(code_sums);
-  const I32 first = to_nearest(to_float(as_bits(sums.first)) * splat(float(-zero)));
-  const I32 second = to_nearest(to_float(as_bits(sums.second)) * splat(float(-zero)));
-  return kNarrowSums ? (first & splat_int(0xFFFF)) | second << 16 : first + second;
-}
-
-template <class Format>
-void quantize_batch(const float* const* blocks, Quantized* const* out) {
-  constexpr int kRun = kBlockVectors / Format::kScales;
-  float scales[kLanes], factors[kLanes], sums[kLanes];
-  store(scales, find_scales<(kNarrowSums && Format::kFullBytes)>(blocks));
-  store(factors, splat(1) / load(scales));
-
-  F32 code_sums[Format::kScales][kLanes], value_sums[kLanes];
-  STAPES_UNROLL
-  for (int b = 0; b < kLanes; ++b) {
+// Stores the codes of one row's blocks from `first` up to `end`, and returns their sum in each
+// lane.
+template <class Value>
+STAPES_INLINE I32 write_codes(int first, int end, int row, Patch& patch, Value value) {
+  I32 sum = splat_int(0);
+  STAPES_LOOP
+  for (int b = first; b < end; ++b) {
     I32 codes[kBlockVectors];
     STAPES_UNROLL
     for (int v = 0; v < kBlockVectors; ++v) {
-      const F32 x = load(blocks[b] + v * kLanes);
-      codes[v] = to_nearest(x * splat(factors[b]));
-      F32& code_sum = code_sums[v / kRun][b];
-      code_sum = v % kRun ? AddBits{}(code_sum, as_float(codes[v])) : as_float(codes[v]);
-      value_sums[b] = v ? value_sums[b] + x : x;
+      codes[v] = to_nearest(value(b * kBlock + v * kLanes));
+      sum = sum + codes[v];
     }
-    store_block(out[b]->codes, codes);
+    patch.write(b, row, codes);
   }
-
-  int32_t starts[Format::kScales][kLanes];
-  for (int k = 0; k < Format::kScales; ++k)
-    store_bits(starts[k], find_starts(code_sums[k], Format::kZero));
-  if constexpr (Format::kOffset) store(sums, fold<Add>(value_sums));
-  for (int b = 0; b < kLanes; ++b) {
-    Quantized& q = *out[b];
-    for (int k = 0; k < Format::kScales; ++k) q.starts[k] = starts[k][b];
-    q.scale = scales[b];
-    if constexpr (Format::kOffset) q.sum = sums[b];
-  }
+  return sum;
 }
 
-// Writes block b of row r to out[b * out_stride + r]. A last, short block is padded with zeros.
-template <class Format>
-void quantize_rows(const float* x, size_t x_stride, int rows, int width, Quantized* out,
-                   size_t out_stride) {
-  const float* blocks[kLanes];
-  Quantized* targets[kLanes];
-  float padded[kLanes][kBlock];
-  int count = 0;
-  for (int r = 0; r < rows; ++r, x += x_stride) {
-    Quantized* target = out + r;
-    for (int first = 0; first < width; first += kBlock) {
-      blocks[count] = x + first;
-      targets[count] = target + first / kBlock * out_stride;
-      if (rows > 1) prefetch_bytes(x + first, 4096, kBlock * sizeof(float));
-      if (width - first < kBlock) {
-        memset(padded[count], 0, sizeof padded[count]);
-        memcpy(padded[count], x + first, (width - first) * sizeof(float));
-        blocks[count] = padded[count];
-      }
-      if (++count == kLanes) {
-        quantize_batch<Format>(blocks, targets);
-        count = 0;
-      }
+// The start of a run whose codes have these sums. They are small enough to add exactly as floats.
+STAPES_INLINE int32_t find_start(I32 code_sums) {
+  if constexpr (kByteOffset == 0) return 0;
+  int32_t starts[kLanes];  // a vector's conversion is defined even for what is not a number
+  store_bits(starts, to_nearest(splat(reduce_sum(to_float(code_sums)) * -kByteOffset)));
+  return starts[0];
+}
+
+// Fills one row of a patch. `width` is a multiple of kTileDepth, and `peak` is the Extent's.
+template <class Vector = F32>
+STAPES_INLINE void quantize_row(const float* x, int width, float peak, int row, Patch& patch) {
+  if constexpr (kNarrowSums && sizeof(Vector)) {
+    float scales[kLanes], factors[kLanes];
+    store(scales, find_narrow_scales<Vector>(x, width) + splat(0 * peak));
+    store(factors, splat(1) / load(scales));
+    F32 code_sums[kLanes];
+    for (F32& sum : code_sums) sum = splat(0);
+    for (int b = 0; b < width / kBlock; ++b) {
+      const F32 factor = splat(factors[b]);
+      code_sums[b] =
+          as_float(write_codes(b, b + 1, row, patch, [&](int i) { return load(x + i) * factor; }));
     }
+    const Halves sums = fold_halves<AddBits>(code_sums);  // each has its own 16 bits of a start
+    const I32 both = (as_bits(sums.first) & splat_int(0xFFFF)) | as_bits(sums.second) << 16;
+    int32_t starts[kLanes];
+    store_bits(starts, mul_add_words(both, splat_int(int32_t(0xFF80FF80)), splat_int(0)));  // -128
+    for (int b = 0; b < kRuns; ++b) {
+      patch.scales[b][row] = scales[b];
+      patch.starts[b][row] = starts[b];
+    }
+  } else {
+    const float scale = peak * (1.0f / 127) + kLeastScale;
+    const F32 factor = splat(1 / scale);
+    const I32 sums =
+        write_codes(0, width / kBlock, row, patch, [&](int i) { return load(x + i) * factor; });
+    patch.scales[0][row] = scale;
+    patch.starts[0][row] = find_start(sums);
   }
-  if (count == 0) return;
-  for (; count < kLanes; ++count) {  // fill the batch by doing its first block again
-    blocks[count] = blocks[0];
-    targets[count] = targets[0];
-  }
-  quantize_batch<Format>(blocks, targets);
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ constexpr int kTableAlignment = 64;  // of each head's rows: whole panels, in ev
 inline void add_bias(View<float> q, int top, int rows, int first, int size, const float* bias,
                      float* out) {
   for (int r = 0; r < rows; ++r) {
+    prefetch_bytes(q[top + r] + first, 8 * q.width * sizeof(float), size * sizeof(float));
     each_vector(size, [&](Span s) {
       s.write(out + r * size, s.read(q[top + r] + first) + s.read(bias + first));
     });
@@ -29,8 +30,8 @@ STAPES_SHARED void multiply_by_table(const float* x, int rows, const stapes_buff
                                      size_t out_stride) {
   with_plain_format(table.type, [&](auto format) {
     const Operand<decltype(format)> operand{x, size_t(table.width), rows, table.width, scratch};
-    operand.prepare(0, rows);
-    multiply(operand, table.data, first, outputs, out, out_stride);
+    operand.prepare();
+    operand.multiply(table.data, first, outputs, out, out_stride);
   });
 }
 
@@ -42,43 +43,43 @@ void attend_relative_in(const Call& call) {
   const int size = q.width / heads, keys = q.rows;
   check_index(keys - 1, centre + 1);
   const HeadLayout<Format> layout(keys, size, size);
-  const Chunks chunks(keys, kQueryRows);
+  const int chunks = ceil_div(keys, kQueryRows), max_rows = min(keys, kQueryRows);
 
-  const size_t score_stride = round_up(keys, 64) + 16, mixed_stride = round_up(size, 64);
-  const size_t shifted_stride = round_up(keys + chunks.size + kTableAlignment, 64) + 16;
-  const size_t floats = chunks.size * (score_stride + shifted_stride + mixed_stride);
-  const size_t quantized_bytes = Operand<Q8>::scratch_bytes(chunks.size, max(keys, size));
-  stapes::reserve_scratch(call.pool, floats * sizeof(float) + quantized_bytes);
+  const size_t shifted_stride = stride_for(keys + max_rows + kTableAlignment);
+  const size_t floats = max_rows * (shifted_stride + round_up(size, 64));
+  const size_t query_bytes = Operand<Q8>::scratch_bytes(max_rows, size);
+  stapes::reserve_scratch(call.pool, floats * sizeof(float) + query_bytes +
+                                         Softmax<Format>::scratch_bytes(max_rows, keys));
 
-  parallel(call, heads * chunks.count, [&](int task, int thread) {
-    const int head = task / chunks.count, chunk = task % chunks.count;
-    const int top = chunks.first(chunk), rows = chunks.rows(chunk);
+  parallel(call, heads * chunks, [&](int task, int thread) {
+    const int head = task / chunks, top = task % chunks * kQueryRows;
+    const int rows = min(kQueryRows, keys - top);
     char* head_kv = static_cast<char*>(kv.data) + head * layout.bytes;
-    float* scores = reinterpret_cast<float*>(stapes::scratch(call.pool, thread));
-    float* by_position = scores + chunks.size * score_stride;
-    float* mixed = by_position + chunks.size * shifted_stride;
+    float* by_position = reinterpret_cast<float*>(stapes::scratch(call.pool, thread));
+    float* mixed = by_position + max_rows * shifted_stride;
     float* biased = mixed;  // free until the values are mixed
+    char* patches = reinterpret_cast<char*>(by_position + floats);
+
+    const int nearest = (centre - (top + rows - 1)) / kTableAlignment * kTableAlignment;
+    add_bias(q, top, rows, head * size, size, biases[1], biased);
+    multiply_by_table(biased, rows, table, head * (table.rows / heads) + nearest,
+                      centre - top + keys - nearest, patches, by_position, shifted_stride);
 
     add_bias(q, top, rows, head * size, size, biases[0], biased);
-    const Operand<Format> queries{biased, size_t(size), rows, size, scores + floats};
-    queries.prepare(0, rows);
-    multiply(queries, head_kv + layout.keys, 0, keys, scores, score_stride);
-
-    const int first = (centre - (top + rows - 1)) / kTableAlignment * kTableAlignment;
-    add_bias(q, top, rows, head * size, size, biases[1], biased);
-    multiply_by_table(biased, rows, table, head * (table.rows / heads) + first,
-                      centre - top + keys - first, scores + floats, by_position, shifted_stride);
-
-    for (int r = 0; r < rows; ++r) {
-      float* row = scores + r * score_stride;
-      const float* shifted = by_position + r * shifted_stride + (centre - (top + r) - first);
-      each_vector(keys, [&](Span s) { s.write(row, s.read(row) + s.read(shifted)); });
-      for (int j = 0; j < top + r - left; ++j) row[j] = -INFINITY;
-      for (int j = top + r + right + 1; j < keys; ++j) row[j] = -INFINITY;
-    }
-    const Operand<Format> weights{scores, score_stride, rows, keys, scores + floats};
-    mix_values(weights, scores, call.real, head_kv, layout, size, mixed, out[top] + head * size,
-               out.width);
+    const Operand<Format> queries{biased, size_t(size), rows, size, patches};
+    queries.prepare();
+    const auto score = [&](int first, int count, float* row, size_t stride) {
+      queries.multiply(head_kv + layout.keys, first, count, row, stride);
+      for (int r = 0; r < rows; ++r, row += stride) {
+        const int own = top + r - first;  // the query's frame, among these keys
+        const float* shifted = by_position + r * shifted_stride + (centre - own - nearest);
+        each_vector(count, [&](Span s) { s.write(row, s.read(row) + s.read(shifted)); });
+        for (int j = 0; j < min(own - left, count); ++j) row[j] = -INFINITY;
+        for (int j = max(own + right + 1, 0); j < count; ++j) row[j] = -INFINITY;
+      }
+    };
+    const Softmax<Format> softmax{rows, keys, call.real, patches + query_bytes};
+    mix_values(softmax, score, head_kv, layout, size, mixed, out[top] + head * size, out.width);
   });
 }
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "functions.h"
-#include "quantize.h"
+#include "shuffles.h"
 
 namespace {
 

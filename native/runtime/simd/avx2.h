@@ -5,7 +5,7 @@
 
 namespace {
 
-constexpr int kLanes = 8, kIntVectors = 1, kFloatVectors = 2, kByteOffset = 128;
+constexpr int kLanes = 8, kFloatVectors = 2, kFloatRows = 6;
 
 struct F32 {
   __m256 v;
@@ -58,9 +58,13 @@ STAPES_INLINE void store_bits(void* p, I32 a) {
 STAPES_INLINE I32 operator+(I32 a, I32 b) { return {_mm256_add_epi32(a.v, b.v)}; }
 STAPES_INLINE I32 operator&(I32 a, I32 b) { return {_mm256_and_si256(a.v, b.v)}; }
 STAPES_INLINE I32 operator|(I32 a, I32 b) { return {_mm256_or_si256(a.v, b.v)}; }
+STAPES_INLINE I32 operator^(I32 a, I32 b) { return {_mm256_xor_si256(a.v, b.v)}; }
 STAPES_INLINE I32 operator<<(I32 a, int n) { return {_mm256_slli_epi32(a.v, n)}; }
 STAPES_INLINE I32 operator>>(I32 a, int n) { return {_mm256_srai_epi32(a.v, n)}; }
 
+STAPES_INLINE I32 mul_add_words(I32 a, I32 b, I32 c) {
+  return {_mm256_add_epi16(_mm256_mullo_epi16(a.v, b.v), c.v)};
+}
 STAPES_INLINE I32 look_up(const uint8_t* table, I32 bytes) {
   const __m128i entries = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));
   return {_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries), bytes.v)};
@@ -84,19 +88,6 @@ STAPES_INLINE void store_block(int8_t* p, const I32* a) {
   const __m256i bytes =
       _mm256_packs_epi16(_mm256_packs_epi32(a[0].v, a[1].v), _mm256_packs_epi32(a[2].v, a[3].v));
   store_bits(p, {_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))});
-}
-
-constexpr bool kNarrowSums = true;
-constexpr int kDotRows = 1, kFloatRows = 6;
-
-template <int Steps>
-STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
-  __m256i sum = start.v;
-  STAPES_UNROLL
-  for (int s = 0; s < Steps; ++s) {
-    sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(w[s].v, splat_int(four_bytes(x + 4 * s)).v));
-  }
-  return {_mm256_madd_epi16(sum, _mm256_set1_epi16(1))};
 }
 
 }  // namespace

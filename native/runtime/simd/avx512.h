@@ -1,11 +1,11 @@
-// AVX-512, with or without VNNI: 32 registers of 16 lanes.
+// AVX-512: 32 registers of 16 lanes.
 #pragma once
 
 #include "x86.h"
 
 namespace {
 
-constexpr int kLanes = 16, kIntVectors = 2, kFloatVectors = 4, kFloatRows = 6, kByteOffset = 128;
+constexpr int kLanes = 16, kFloatVectors = 4, kFloatRows = 6;
 
 struct F32 {
   __m512 v;
@@ -54,9 +54,13 @@ STAPES_INLINE void store_bits(void* p, I32 a) {
 STAPES_INLINE I32 operator+(I32 a, I32 b) { return {_mm512_add_epi32(a.v, b.v)}; }
 STAPES_INLINE I32 operator&(I32 a, I32 b) { return {_mm512_and_si512(a.v, b.v)}; }
 STAPES_INLINE I32 operator|(I32 a, I32 b) { return {_mm512_or_si512(a.v, b.v)}; }
+STAPES_INLINE I32 operator^(I32 a, I32 b) { return {_mm512_xor_si512(a.v, b.v)}; }
 STAPES_INLINE I32 operator<<(I32 a, int n) { return {_mm512_slli_epi32(a.v, n)}; }
 STAPES_INLINE I32 operator>>(I32 a, int n) { return {_mm512_srai_epi32(a.v, n)}; }
 
+STAPES_INLINE I32 mul_add_words(I32 a, I32 b, I32 c) {
+  return {_mm512_add_epi16(_mm512_mullo_epi16(a.v, b.v), c.v)};
+}
 STAPES_INLINE I32 look_up(const uint8_t* table, I32 bytes) {
   const __m128i entries = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));
   return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(entries), bytes.v)};
@@ -86,37 +90,5 @@ STAPES_INLINE void store_block(int8_t* p, const I32* a) {
   const __m512i bytes = _mm512_permutexvar_epi32(order, _mm512_packs_epi16(words, words));
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(p), _mm512_castsi512_si256(bytes));
 }
-
-#if defined(STAPES_AVX512VNNI)
-
-constexpr bool kNarrowSums = false;
-constexpr int kDotRows = 4;  // a tenth faster than 1 in `stapes bench`, on Zen 5
-
-template <int Steps>
-STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
-  __m512i sum = start.v;
-  STAPES_UNROLL
-  for (int s = 0; s < Steps; ++s) {
-    sum = _mm512_dpbusd_epi32(sum, w[s].v, splat_int(four_bytes(x + 4 * s)).v);
-  }
-  return {sum};
-}
-
-#else
-
-constexpr bool kNarrowSums = true;
-constexpr int kDotRows = 1;
-
-template <int Steps>
-STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
-  __m512i sum = start.v;
-  STAPES_UNROLL
-  for (int s = 0; s < Steps; ++s) {
-    sum = _mm512_add_epi16(sum, _mm512_maddubs_epi16(w[s].v, splat_int(four_bytes(x + 4 * s)).v));
-  }
-  return {_mm512_madd_epi16(sum, _mm512_set1_epi16(1))};
-}
-
-#endif
 
 }  // namespace

@@ -1,13 +1,11 @@
-// Armv8.2 NEON with the dot product extension: 32 registers of 4 lanes.
+// NEON on 64-bit Arm: 32 registers of 4 lanes.
 #pragma once
 
 #include <arm_neon.h>
 
 namespace {
 
-constexpr int kLanes = 4, kIntVectors = 2, kFloatVectors = 4, kByteOffset = 0;
-constexpr bool kNarrowSums = false;
-constexpr int kDotRows = 1, kFloatRows = 6;
+constexpr int kLanes = 4, kFloatVectors = 4, kFloatRows = 6;
 
 struct F32 {
   float32x4_t v;
@@ -57,9 +55,14 @@ STAPES_INLINE I32 operator+(I32 a, I32 b) {
 }
 STAPES_INLINE I32 operator&(I32 a, I32 b) { return {vandq_s32(a.v, b.v)}; }
 STAPES_INLINE I32 operator|(I32 a, I32 b) { return {vorrq_s32(a.v, b.v)}; }
+STAPES_INLINE I32 operator^(I32 a, I32 b) { return {veorq_s32(a.v, b.v)}; }
 STAPES_INLINE I32 operator<<(I32 a, int n) { return {vshlq_s32(a.v, vdupq_n_s32(n))}; }
 STAPES_INLINE I32 operator>>(I32 a, int n) { return a << -n; }
 
+STAPES_INLINE I32 mul_add_words(I32 a, I32 b, I32 c) {
+  const auto words = [](I32 x) { return vreinterpretq_u16_s32(x.v); };
+  return {vreinterpretq_s32_u16(vmlaq_u16(words(c), words(a), words(b)))};
+}
 STAPES_INLINE I32 look_up(const uint8_t* table, I32 bytes) {
   return {vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_s32(bytes.v)))};
 }
@@ -76,20 +79,6 @@ STAPES_INLINE void store_block(int8_t* p, const I32* a) {
   for (int i = 0; i < 4; ++i) {
     vst1_s8(p + 8 * i, vmovn_s16(vmovn_high_s32(vmovn_s32(a[2 * i].v), a[2 * i + 1].v)));
   }
-}
-
-template <int Steps>
-STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
-  int32x4_t sum = start.v;
-  STAPES_UNROLL
-  for (int s = 0; s < Steps; s += 4) {
-    const int8x16_t bytes = vld1q_s8(x + 4 * s);
-    sum = vdotq_laneq_s32(sum, vreinterpretq_s8_s32(w[s].v), bytes, 0);
-    sum = vdotq_laneq_s32(sum, vreinterpretq_s8_s32(w[s + 1].v), bytes, 1);
-    sum = vdotq_laneq_s32(sum, vreinterpretq_s8_s32(w[s + 2].v), bytes, 2);
-    sum = vdotq_laneq_s32(sum, vreinterpretq_s8_s32(w[s + 3].v), bytes, 3);
-  }
-  return {sum};
 }
 
 }  // namespace

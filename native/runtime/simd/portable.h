@@ -4,9 +4,7 @@
 
 namespace {
 
-constexpr int kLanes = 4, kIntVectors = 2, kFloatVectors = 2, kByteOffset = 0;
-constexpr bool kNarrowSums = false;
-constexpr int kDotRows = 1, kFloatRows = 6;
+constexpr int kLanes = 4, kFloatVectors = 2, kFloatRows = 6;
 
 struct F32 {
   float v[kLanes];
@@ -83,10 +81,21 @@ STAPES_INLINE I32 operator+(I32 a, I32 b) {
 }
 STAPES_INLINE I32 operator&(I32 a, I32 b) { return EACH_LANE(I32, a.v[i] & b.v[i]); }
 STAPES_INLINE I32 operator|(I32 a, I32 b) { return EACH_LANE(I32, a.v[i] | b.v[i]); }
+STAPES_INLINE I32 operator^(I32 a, I32 b) { return EACH_LANE(I32, a.v[i] ^ b.v[i]); }
 STAPES_INLINE I32 operator<<(I32 a, int n) {
   return EACH_LANE(I32, int32_t(uint32_t(a.v[i]) << n));
 }
 STAPES_INLINE I32 operator>>(I32 a, int n) { return EACH_LANE(I32, a.v[i] >> n); }
+
+// a * b + c in each 16-bit word, which wraps.
+STAPES_INLINE I32 mul_add_words(I32 a, I32 b, I32 c) {
+  struct Words {
+    uint16_t v[2 * kLanes];
+  };
+  Words x = same_bits<Words>(a), y = same_bits<Words>(b), z = same_bits<Words>(c);
+  for (int i = 0; i < 2 * kLanes; ++i) z.v[i] = uint16_t(uint32_t{x.v[i]} * y.v[i] + z.v[i]);
+  return same_bits<I32>(z);
+}
 
 // Replaces each byte, which is below 16, by that entry of the table.
 STAPES_INLINE I32 look_up(const uint8_t* table, I32 a) {
@@ -113,28 +122,6 @@ STAPES_INLINE F32 odds(F32 a, F32 b) { return {{a.v[1], a.v[3], b.v[1], b.v[3]}}
 // Narrows the 32 integers of a block to bytes.
 STAPES_INLINE void store_block(int8_t* p, const I32* a) {
   for (int i = 0; i < 32; ++i) p[i] = int8_t(a[i / kLanes].v[i % kLanes]);
-}
-
-// This works on 16-bit words, which hold the sum of two products and which every CPU multiplies
-// well.
-template <int Steps>
-STAPES_INLINE I32 dot(I32 start, const I32* w, const int8_t* x) {
-  struct Words {
-    int16_t v[2 * kLanes];
-  };
-  const auto low = [](int16_t word) { return int16_t(int16_t(uint16_t(word) << 8) >> 8); };
-  for (int s = 0; s < Steps; ++s) {
-    int32_t bytes;
-    memcpy(&bytes, x + 4 * s, sizeof bytes);
-    const Words a = same_bits<Words>(w[s]), b = same_bits<Words>(splat_int(bytes));
-    Words pairs;
-    for (int i = 0; i < 2 * kLanes; ++i) {
-      pairs.v[i] = int16_t(low(a.v[i]) * low(b.v[i]) + (a.v[i] >> 8) * (b.v[i] >> 8));
-    }
-    const I32 both = same_bits<I32>(pairs);
-    start = start + (both << 16 >> 16) + (both >> 16);
-  }
-  return start;
 }
 
 }  // namespace

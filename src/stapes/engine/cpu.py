@@ -10,6 +10,7 @@ import numpy as np
 
 from stapes.engine import native
 from stapes.engine.executor import Executor, Stage
+from stapes.engine.fusion import fuse
 from stapes.engine.memory import Arena, Bytes, aligned
 from stapes.engine.ops import Linear, Ops
 from stapes.engine.plans import ArraySpec, Plan, Planner
@@ -60,6 +61,7 @@ class CpuExecutor(Executor):
         self.engine.run(np.array([instruction], native.INSTRUCTION), np.array(table, native.BUFFER))
 
     def compile(self, program: Program) -> Stage:
+        program = fuse(program)
         planner = Planner(program, self.engine)
         index: dict[Tensor | None, int] = {x: i for i, x in enumerate(planner.tensors)}
         records = [

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from stapes.engine.program import Counts, Instruction, Matrix, Program
 from stapes.engine.storage import DType
 
+_FUSED = ("linears", "feed_forward")  # of fusion.py, which count as the layers that they replace
+
 
 @dataclass
 class Work:
@@ -30,8 +32,10 @@ class Profile:
         for program, counts, seconds in self._runs:
             for op, elapsed in zip(program.instructions, seconds, strict=True):
                 precision, macs, bytes_read = _cost(op, counts)
-                work = totals[program.name, op.op, precision]
-                work.calls += 1
+                work = totals[program.name, "linear" if op.op in _FUSED else op.op, precision]
+                work.calls += (
+                    sum(isinstance(x, Matrix) for x in op.operands) if op.op in _FUSED else 1
+                )
                 work.seconds += float(elapsed)
                 work.macs += macs
                 work.bytes_read += bytes_read
@@ -45,6 +49,8 @@ def _cost(op: Instruction, counts: Counts) -> tuple[str, int, int]:
         return "float", 0, 0
     matrix, x = matrices[0], op.operands[0]
     elements = matrix.count(counts) * matrix.width
+    if op.op in _FUSED:
+        elements = sum(each.fixed_rows * each.width for each in matrices)
     uses = op.ints[0] // matrix.heads.count if matrix.heads else 1  # of each element, for a row
     if op.op == "linear" and x:
         uses = x.width // matrix.width

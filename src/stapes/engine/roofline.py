@@ -6,7 +6,8 @@ from timeit import repeat
 import numpy as np
 
 from stapes.engine.cpu import CpuExecutor
-from stapes.engine.storage import DType
+from stapes.engine.memory import aligned
+from stapes.engine.storage import Array, DType
 
 
 @dataclass(frozen=True)
@@ -16,14 +17,17 @@ class Limits:
 
 
 def measure_limits(executor: CpuExecutor) -> Limits:
-    tasks = 16 * executor.threads
-    out = np.zeros((tasks, 2), np.float32)
-    operands = np.random.default_rng(0).integers(0, 256, 2048, np.uint8)
-    dot = [(out, tasks, 2, DType.F32), (operands, 1, 512, DType.F32)]
-    dot_seconds = min(repeat(lambda: executor.call("probe_dot", dot, [20_000]), number=1, repeat=9))
-    macs = float(out[:, 0].sum())
-
     memory = np.ones((512, 1 << 18), np.float32)  # 512 MiB, several times the largest usual cache
     read = [(np.zeros(512, np.float32), 512, 1, DType.F32), (memory, 512, 1 << 18, DType.F32)]
-    read_seconds = min(repeat(lambda: executor.call("probe_read", read), number=1, repeat=9))
-    return Limits(macs / dot_seconds, memory.nbytes / read_seconds)
+    seconds = min(repeat(lambda: executor.call("probe_read", read), number=1, repeat=9))
+    return Limits(measure_int8_peak(executor), memory.nbytes / seconds)
+
+
+def measure_int8_peak(executor: CpuExecutor) -> float:
+    tasks = 16 * executor.threads
+    out = np.zeros((tasks, 2), np.float32)
+    operands: Array = aligned(16384)
+    operands[:] = np.random.default_rng(0).integers(0, 256, len(operands))
+    dot = [(out, tasks, 2, DType.F32), (operands, 1, 4096, DType.F32)]
+    seconds = min(repeat(lambda: executor.call("probe_dot", dot, [20_000]), number=1, repeat=9))
+    return float(out[:, 0].sum()) / seconds

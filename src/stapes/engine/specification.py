@@ -1,7 +1,7 @@
 """The NumPy specification of every op that models are written in.
 
 Each function takes an instruction and the arrays of its operands. ops/ describes the arguments.
-Weights are dequantised, and nothing else is rounded below float32.
+Weights are dequantised, and nothing else is rounded below float32 but a cache of halves.
 """
 
 import math
@@ -296,7 +296,8 @@ def attend_causal(
     values[first:end] = v
     back = np.arange(first, end)[:, None] - np.arange(end)
     visible = (back >= 0) & (back < span) & ((np.arange(end) < prefix) | (back < window))
-    return _attention(op, q, np.concatenate(blocks)[:end], values[:end], visible)
+    cached_keys = np.concatenate(blocks)[:end].astype(np.float32)
+    return _attention(op, q, cached_keys, values[:end].astype(np.float32), visible)
 
 
 def pool_rows(op: Instruction, x: Floats, probes: Floats, pools: Floats) -> tuple[Array, ...]:

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from stapes.engine.executor import bind
 from stapes.engine.ops import Filters, Linear, Ops, Ring
 from stapes.engine.storage import DType, Stored
-from support.kernels import all_close, each, normal, run
+from support.kernels import all_close, both, each, normal, product, relative_error, run
 
 
 @pytest.fixture
@@ -20,9 +20,8 @@ def executor(gpu):
 
 
 test_linear = dense.test_linear
-test_k_quants = dense.test_k_quants_are_exact_when_the_activations_are_bytes
 test_worst_operands = dense.test_sums_do_not_overflow_on_the_worst_operands
-test_outliers = dense.test_an_outlier_coarsens_only_its_own_block
+test_outliers = dense.test_an_outlier_does_not_coarsen_its_row
 test_zeros = dense.test_zero_activations_give_zero
 test_a_row_does_not_depend_on_its_batch = dense.test_a_row_does_not_depend_on_its_batch
 test_linear_in_full = dense.test_linear_with_bias_activation_scale_and_residual
@@ -42,6 +41,14 @@ test_streams_share_a_pass = streams.test_streams_at_different_positions_share_a_
 test_streams_in_parts = (
     streams.test_a_stream_in_parts_equals_the_whole_and_reads_nothing_before_its_start
 )
+
+
+@each("dtype", dense.K_TYPES)
+def test_k_quants_are_exact_when_the_activations_are_bytes(gpu, dtype):
+    x = np.random.default_rng(0).integers(-127, 128, (7, 512)).astype(np.float32)
+    x[:, ::32] = 127  # so that each block's scale is 1
+    x[0], x[1] = 127, -127
+    assert relative_error(*both(gpu, product(dense.weights(40, 512, dtype)), x)) < 2e-6
 
 
 @each("subgroups", [False, True])

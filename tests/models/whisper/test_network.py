@@ -15,6 +15,7 @@ from stapes.models.whisper.network import Whisper
 from stapes.registry.store import fetch
 from support import needs, stand_in
 from support.decoder import Decoder
+from support.kernels import ReferenceOfPacked
 
 TOKENS = [257, 258, 262, 266, 104, 105, 33]
 
@@ -32,7 +33,10 @@ def forward(network, samples):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_native_path_equals_the_reference(folder, executor, preset):
-    networks = load(folder, preset, executor), load(folder, preset, ReferenceExecutor())
+    is_other_build = not isinstance(executor, CpuExecutor)
+    if is_other_build and preset in ("Q6_K", "Q5_K_M") and not needs.TEST_SLOW:
+        pytest.skip("is slow on the other builds, so it runs only with STAPES_TEST_SLOW=1")
+    networks = load(folder, preset, executor), load(folder, preset, ReferenceOfPacked(executor))
     (got, fast), (expected, exact) = (forward(n, stand_in.noise(0.7)) for n in networks)
     tolerance = {"F32": 1e-5, "F16": 2e-4}.get(preset, 0.02)
     for a, b in ((got, expected), (fast.extend(TOKENS), exact.extend(TOKENS))):

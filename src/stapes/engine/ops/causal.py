@@ -17,6 +17,7 @@ class CausalKVCache:
     """One layer's KV cache, with a row for each position, and its sliding windows.
 
     The rows of `keys` are used in whole blocks of KEY_BLOCK, and each block is stored transposed.
+    Both are float32, or both float16.
     """
 
     keys: Tensor  # updated in place
@@ -31,8 +32,9 @@ class CausalOps(AttentionOps):
         self, q: Tensor, k: Tensor, v: Tensor, cache: CausalKVCache, heads: int
     ) -> Tensor:
         """Append k and v to the cache, then attend from each row to itself and earlier rows."""
-        self._expect(cache.keys, cache.keys.rows, k.width)
-        self._expect(cache.values, cache.keys.rows, v.width)
+        dtype = DType.F16 if cache.keys.dtype == DType.F16 else DType.F32
+        self._expect(cache.keys, cache.keys.rows, k.width, dtype)
+        self._expect(cache.values, cache.keys.rows, v.width, dtype)
         self._expect(cache.positions, 1, 2, DType.I32)
         shape = self._kv_heads(k, v, q.rows, heads)
         limits = (n if n > 0 else _ANY_DISTANCE for n in (cache.span, cache.window))

@@ -63,8 +63,8 @@ class GatedAttention:
         return self._output(ops, x, h, caches.attend(q, k, v, self.kv_heads, span))
 
     def cross_kv(self, ops: Ops, source: Tensor) -> Tensor:
-        k, v = ops.rms_norm(ops.linear(source, self.k), self.k_norm), ops.linear(source, self.v)
-        return ops.pack_kv(k, v, self.kv_heads, self.k.weight.dtype)
+        k, v = ops.linear(source, self.k), ops.linear(source, self.v)
+        return ops.pack_kv(ops.rms_norm(k, self.k_norm), v, self.kv_heads, self.k.weight.dtype)
 
     def cross_attention(self, ops: Ops, x: Tensor, kv: CrossKV) -> tuple[Tensor, Tensor]:
         """Return the result and the queries, which word timestamps need."""

@@ -70,8 +70,9 @@ class SequenceCaches(Caches):
     in its path, the run of `Ring`, and the positions of `CausalKVCache`.
     """
 
-    def __init__(self, ops: Ops, path_length: int, window: int) -> None:
+    def __init__(self, ops: Ops, path_length: int, window: int, kv_type: DType = DType.F32) -> None:
         super().__init__(ops, path_length)
+        self._kv_type = kv_type
         self._path_ends, self._window = ops.input("rows", 1, DType.I32), window
         self._run, self._kv_positions = ops.input(1, 4, DType.I32), ops.input(1, 2, DType.I32)
 
@@ -86,7 +87,6 @@ class SequenceCaches(Caches):
         return self._ops.convolve_causal(x, filters, ring)
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, heads: int, span: int) -> Tensor:
-        cache = CausalKVCache(
-            self._cache(k), self._cache(v), self._kv_positions, span, self._window
-        )
+        keys, values = (self._ops.input(CELLS.name, x.width, self._kv_type) for x in (k, v))
+        cache = CausalKVCache(keys, values, self._kv_positions, span, self._window)
         return self._ops.attend_causal(q, k, v, cache, heads)

@@ -15,7 +15,7 @@ from stapes.engine.memory import allocate_together, grow_caches
 from stapes.engine.ops import Linear, Ops
 from stapes.engine.ops.causal import KEY_BLOCK
 from stapes.engine.program import Program, Tensor
-from stapes.engine.storage import Array, Floats
+from stapes.engine.storage import Array, DType, Floats
 from stapes.errors import ModelError, not_numbers
 from stapes.formats.cact import CactFile
 from stapes.models.cactus.blocks import Decoder
@@ -46,7 +46,8 @@ class Needle:
         self.path_length = max([1, *file.items("engram.orders", int)])
         decoder = Decoder(weights, depth, self.max_tokens)
         self.heads = {name: ProbeHead(weights.under(name), decoder.running) for name in file.heads}
-        self.program = self._record_step(decoder, file.size("kv_window", 0))
+        kv_type = DType.F16 if weights.quantised else DType.F32  # each token reads all of the cache
+        self.program = self._record_step(decoder, file.size("kv_window", 0), kv_type)
         self.step = executor.compile(self.program)
 
         ops = Ops("logits")
@@ -60,10 +61,10 @@ class Needle:
             raise not_numbers()
         return logits
 
-    def _record_step(self, decoder: Decoder, window: int) -> Program:
+    def _record_step(self, decoder: Decoder, window: int, kv_type: DType) -> Program:
         """(the arguments of `SequenceCaches`, pools, *caches) -> the final norm's output."""
         ops, width = Ops("needle"), decoder.embedding.width
-        caches = SequenceCaches(ops, self.path_length, window)
+        caches = SequenceCaches(ops, self.path_length, window, kv_type)
         sources = len(decoder.running) + 1
         no_probes = np.empty((sources, 0, width))
         probes = np.concatenate([no_probes, *(head.probes for head in self.heads.values())], 1)

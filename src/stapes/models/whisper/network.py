@@ -57,8 +57,8 @@ class Attention:
 
     def self_attention(self, ops: Ops, x: Tensor) -> Tensor:
         h = ops.norm(x, self.norm)
-        kv = self.project_kv(ops, h)
-        return ops.linear(ops.attend(ops.linear(h, self.q), kv), self.out, residual=x)
+        q = ops.linear(h, self.q)
+        return ops.linear(ops.attend(q, self.project_kv(ops, h)), self.out, residual=x)
 
     def cached_self_attention(self, ops: Ops, x: Tensor, cache: KVCache) -> Tensor:
         h = ops.norm(x, self.norm)
