@@ -38,8 +38,8 @@ class Model:
     def __init__(
         self, path: Path, executor: Executor, quant: str | None = None, depth: int | None = None
     ) -> None:
-        self.executor = executor
         self._loaded = load_file(path, executor, quant, depth)
+        self.executor = self._loaded.network.executor  # where the back end "auto" has made a choice
 
     def __repr__(self) -> str:
         executor = self.executor
@@ -187,7 +187,7 @@ def load(
         quant: F32, F16, Q8_0, Q6_K, Q5_K_M or Q4_K_M. None is Q8_0, or a file as it is.
             A .cact file offers only F32, which runs its weights without rounding any activation.
         backend: "cpu", "gpu" for the encoders, "gpu:1" to choose one, or "reference" for NumPy.
-            "auto" takes a GPU if the extra `gpu` is installed and finds real hardware.
+            "auto" takes a GPU if the extra `gpu` is installed, and it is faster for this model.
         threads: None is the CPUs that this process may use, up to 16.
         depth: How many of its decoder's 8 layers Whistle runs, from 2 up. Other models cannot.
     """

@@ -13,7 +13,7 @@ from stapes.audio.source import AudioInfo
 from stapes.batch.clip import Clip
 from stapes.batch.clips import real_path
 from stapes.batch.fingerprints import fingerprint
-from stapes.engine.cpu import CpuExecutor
+from stapes.engine.native import supported_isas
 from stapes.errors import AudioError, OptionError
 from stapes.options import DEFAULTS, Options
 from stapes.registry.catalogue import ALIASES, CATALOGUE
@@ -55,7 +55,7 @@ class Job:
         model = self.load(None)
         chosen = model.transcribe([], **vars(replace(self.options, track=None))).model
         path = fetch(chosen, self.quant) if is_auto(self.model) else model.path
-        return path, isinstance(model.executor, CpuExecutor)
+        return path, model.executor.name in supported_isas()
 
     def with_weights(self, file: Path) -> Self:
         """A name in the catalogue always means the same weights. A path or a repository may not."""

@@ -7,6 +7,8 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
+from stapes.registry.packed import is_packed
+
 log = logging.getLogger("stapes")
 
 _BYTES_BESIDE_THE_MODEL = 250 << 20
@@ -20,11 +22,14 @@ _GROUP_FILES = {
 
 def fit_workers(workers: int, model: Path, *, chosen: bool) -> int:
     """As many of `workers` as fit, and at least one. A number that the user has chosen is kept."""
-    each, free = model.stat().st_size + _BYTES_BESIDE_THE_MODEL, free_memory()
-    fitting = max(free // each, 1)
+    size, free = model.stat().st_size, free_memory()
+    shared = size if is_packed(model) else 0  # one mapped copy serves every worker
+    each = size - shared + _BYTES_BESIDE_THE_MODEL
+    fitting = max((free - shared) // each, 1)
     if workers <= fitting:
         return workers
-    cause = f"each needs about {each >> 20} MiB of memory, and {free >> 20} MiB is free"
+    beside = f" beside the {shared >> 20} MiB that they share" if shared else ""
+    cause = f"each needs about {each >> 20} MiB of memory{beside}, and {free >> 20} MiB is free"
     if chosen:
         log.warning("%d workers may not fit: %s. Try --workers %d.", workers, cause, fitting)
         return workers

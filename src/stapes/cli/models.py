@@ -10,7 +10,8 @@ from stapes.cli.common import MODEL_HELP, PRESET_NAMES, QuantOption, output_flag
 from stapes.cli.output import say, say_path
 from stapes.cli.overwriting import check_output
 from stapes.cli.suffixes import MODEL_SUFFIXES, check_suffix
-from stapes.errors import OptionError
+from stapes.errors import ModelError, OptionError
+from stapes.files import explained
 from stapes.registry.catalogue import (
     AUTO,
     CATALOGUE,
@@ -27,11 +28,26 @@ TargetArgument = Annotated[
 ]
 
 
-def models() -> None:
+def models(
+    remove_packed: Annotated[
+        bool,
+        typer.Option(
+            "--remove-packed",
+            help="Delete the packed weights. A model packs its own again when it next loads.",
+        ),
+    ] = False,
+) -> None:
     """List the models that have names, and which of them are in the cache."""
     from stapes.formats.presets import PRESETS
+    from stapes.registry import packed
     from stapes.registry.store import cache_folder, cached_cact, cached_path
 
+    if remove_packed:
+        size = packed.packed_bytes()
+        with explained(ModelError, "Cannot remove the packed weights", "Check who owns the cache."):
+            packed.remove_packed()
+        say(f"Removed {size / 2**20:,.0f} MiB of packed weights.")
+        return
     row = "{:<24}{:>10}  {:<10} {}".format
     say(row("Name", "Parameters", "Languages", "Cached"))
     default = default_for_text()
@@ -44,6 +60,11 @@ def models() -> None:
         say(row(label, entry.parameters, entry.languages, " ".join(cached)).rstrip())
     say(f"\n{AUTO} is {PREFERRED_MODEL}, with {FALLBACK_MODEL} for what that cannot do.")
     say(f"The cache is {printable(str(cache_folder()))}")
+    if size := packed.packed_bytes():
+        say(
+            f"Packed weights, which let models load at once, take {size / 2**20:,.0f} MiB of it. "
+            "`stapes models --remove-packed` deletes them."
+        )
 
 
 def download(

@@ -52,11 +52,13 @@ def validate(
     """Check the fast path against NumPy, stage by stage. The status is 1 on a miss."""
     from stapes.audio import SAMPLE_RATE
     from stapes.audio.source import AudioBuffer, read_blocks
+    from stapes.engine.auto import AutoExecutor
     from stapes.engine.backends import create_executor
     from stapes.evaluate.bench import SAMPLE
     from stapes.evaluate.dumps import DUMPS_LIMIT, against_dumps
     from stapes.evaluate.tolerances import Limit, Tolerances
     from stapes.evaluate.validate import MAX_SECONDS, against_reference, default_limit
+    from stapes.registry.loading import load_file
     from stapes.registry.store import fetch
 
     limits = Tolerances.read(tolerances) if tolerances else None
@@ -68,6 +70,10 @@ def validate(
     if len(samples) > most:
         log.info("Checking the first %d s.", MAX_SECONDS)
     path, executor = fetch(model, quant), create_executor(with_device(backend, device), threads)
+    if isinstance(executor, AutoExecutor):
+        executor = load_file(
+            path, executor, quant
+        ).network.executor  # the one that a run would take
     if dumps:
         comparison = against_dumps(path, executor, samples, dumps)
     else:

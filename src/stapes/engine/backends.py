@@ -28,6 +28,10 @@ def create_executor(backend: str = "auto", threads: int | None = None) -> Execut
     cpu = CpuExecutor(threads)
     if kind == "cpu" or (backend == "auto" and find_spec("wgpu") is None):
         return cpu
+    if backend == "auto":
+        from stapes.engine.auto import AutoExecutor
+
+        return AutoExecutor(cpu)
     from stapes.engine.gpu.executor import create
 
     return create(cpu, int(device) if colon else None, required=kind != "auto")

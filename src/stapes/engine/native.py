@@ -4,11 +4,13 @@ import ctypes
 import os
 import sys
 import weakref
+import zlib
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int32, c_size_t, c_void_p
 from functools import cache
 from importlib.resources import files
 from itertools import count, takewhile
+from pathlib import Path
 
 import numpy as np
 
@@ -41,11 +43,22 @@ _FAILURES = {
 }
 
 
+def _library_path() -> Path:
+    suffix = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+    return Path(str(files("stapes") / "engine" / f"libstapes_engine{suffix}"))
+
+
+@cache
+def library_crc() -> int:
+    """Tell this build of the library, and so its layout of weights, from others."""
+    return zlib.crc32(_library_path().read_bytes())
+
+
 @cache
 def library() -> ctypes.CDLL:
-    suffix = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
     try:
-        loaded = ctypes.CDLL(str(files("stapes") / "engine" / f"libstapes_engine{suffix}"))
+        loaded = ctypes.CDLL(str(_library_path()))
+        library_crc()  # now, since an upgrade may replace the file while this process runs
     except OSError as error:
         raise EngineError(
             f"The native library did not load ({first_line(error)}). Reinstall stapes with pip."

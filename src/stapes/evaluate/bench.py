@@ -95,7 +95,7 @@ def run_bench(
     wide = [w for (stage, _, kind), w in totals.items() if stage != "decoder" and kind == "int8"]
     return Report(
         model=path.name,
-        kernels=executor.name,
+        kernels=model.executor.name,
         threads=executor.threads,
         runs=repeat,
         load_ms=1000 * load_seconds,

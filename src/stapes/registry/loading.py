@@ -1,11 +1,15 @@
 """Opens a model file: finds its family, and puts its network, decoder and pipeline together."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from stapes.engine.auto import AutoExecutor
+from stapes.engine.cpu import CpuExecutor
 from stapes.engine.executor import Executor
+from stapes.engine.program import Tensor
 from stapes.errors import OptionError
 from stapes.formats.cact import CactFile, is_cact
 from stapes.formats.gguf import GgufFile
@@ -15,6 +19,7 @@ from stapes.options import Options
 from stapes.pipeline.base import Pipeline
 from stapes.pipeline.windowed import WindowedPipeline
 from stapes.registry.families import WHISTLE, Family, family_of, part
+from stapes.registry.packed import load_packed
 from stapes.registry.store import model_name
 
 
@@ -50,14 +55,34 @@ def load_file(
 ) -> Loaded:
     """The file is run as it is, except that `quant` "F32" computes a .cact file in float32."""
     if is_cact(path):
-        family = WHISTLE
-        with CactFile(path) as file:
-            network = part(family.network)(file, executor, str(quant).upper() == "F32", depth)
+        load = partial(_load_cact, path, str(quant).upper() == "F32", depth)
     else:
         refuse_depth(depth)
+        load = partial(_load_gguf, path)
+    if isinstance(executor, AutoExecutor):
+        from stapes.registry.faster import load_on_faster
+
+        return load_on_faster(path, executor, load)
+    return load(executor)
+
+
+def _load_cact(path: Path, exact: bool, depth: int | None, executor: Executor) -> Loaded:
+    with CactFile(path) as file:
+        return _assemble(path, WHISTLE, part(WHISTLE.network)(file, executor, exact, depth))
+
+
+def _load_gguf(path: Path, executor: Executor) -> Loaded:
+    def load(executor: Executor, packed: dict[str, Tensor]) -> Loaded:
         with GgufFile(path) as checkpoint:
-            family = family_of(checkpoint)
-            network = part(family.network)(Weights(checkpoint, executor))
+            family, weights = family_of(checkpoint), Weights(checkpoint, executor, packed=packed)
+            return _assemble(path, family, part(family.network)(weights))
+
+    if isinstance(executor, CpuExecutor):
+        return load_packed(path, executor, load)
+    return load(executor, {})
+
+
+def _assemble(path: Path, family: Family, network: Network) -> Loaded:
     name = model_name(path)
     if family.recognizer:
         pipeline: Pipeline = WindowedPipeline(part(family.recognizer)(network, name))

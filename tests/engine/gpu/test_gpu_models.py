@@ -9,7 +9,7 @@ import pytest
 import stapes
 from stapes.engine.cpu import CpuExecutor
 from stapes.engine.gpu import executor as gpus
-from stapes.engine.gpu.link import Adapter, Link
+from stapes.engine.gpu.link import Link
 from stapes.engine.profile import Profile
 from support import command, digits, needs, parakeet_stand_in
 from support.kernels import each, relative_error
@@ -64,16 +64,6 @@ def test_parakeets_encoder_gives_what_it_gives_on_the_cpu(tmp_path, preset, limi
     on_gpu, on_cpu = (stapes.load(folder, preset, backend) for backend in ("vulkan", "cpu"))
     encoded = stages_on_the_gpu(on_gpu, lambda: on_gpu.embed(needs.SAMPLE))
     assert relative_error(encoded, on_cpu.embed(needs.SAMPLE)) < limit
-
-
-@pytest.fixture
-def hardware(monkeypatch, adapters):
-    """Makes `auto` take the first device for a real one, and the second for a weaker."""
-    monkeypatch.delenv("STAPES_BACKEND")
-    monkeypatch.setattr(gpus, "_lacks_hardware", False)
-    listed = [adapters[0]._replace(kind="DiscreteGPU"), Adapter("other", "IntegratedGPU", "Vulkan")]
-    monkeypatch.setattr(Link, "adapters", lambda _: listed)
-    return listed
 
 
 @pytest.fixture

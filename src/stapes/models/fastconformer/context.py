@@ -5,6 +5,7 @@ Parakeet sees a whole window at once. Nemotron sees a chunk and a cached past, s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from stapes.engine.ops import (
     RelativePositions,
     Ring,
 )
-from stapes.engine.program import Tensor
+from stapes.engine.program import Matrix, Tensor
 from stapes.engine.storage import DType, Floats
 from stapes.models.blocks import Weights
 from stapes.models.fastconformer.settings import Settings
@@ -36,10 +37,8 @@ class Context(ABC):
     def __init__(
         self, weights: Weights, config: Settings, distances: range, align: int = 1
     ) -> None:
-        self._config = config
-        encoding = positional_encoding(distances, config.width)
-        padding = [(0, -len(encoding) % align), (0, 0)]
-        self._encoding = weights.executor.constant(np.pad(encoding, padding))
+        self._config, self._executor = config, weights.executor
+        self._distances, self._align = distances, align
 
     @abstractmethod
     def attention(self, weights: Weights) -> Attend: ...
@@ -47,13 +46,22 @@ class Context(ABC):
     @abstractmethod
     def depthwise(self, weights: Weights) -> Depthwise: ...
 
-    def _positions(self, weights: Weights) -> tuple[Tensor, Tensor]:
-        """Return the projected relative positions, computed once, and the query's two biases."""
-        width, heads = self._config.width, self._config.heads
+    @cached_property
+    def _encoding(self) -> Tensor:
+        encoding = positional_encoding(self._distances, self._config.width)
+        return self._executor.constant(
+            np.pad(encoding, [(0, -len(encoding) % self._align), (0, 0)])
+        )
+
+    def _projected_positions(self, weights: Weights) -> Tensor:
+        width = self._config.width
         projection = weights.stored("linear_pos.weight", width, width)
+        return weights.executor.product(self._encoding, projection)
+
+    def _query_biases(self, weights: Weights) -> Tensor:
+        width, heads = self._config.width, self._config.heads
         biases = [weights.floats(f"pos_bias_{x}", heads, width // heads) for x in "uv"]
-        table = weights.executor.product(self._encoding, projection)
-        return table, weights.executor.constant(np.reshape(biases, (2, width)))
+        return weights.executor.constant(np.reshape(biases, (2, width)))
 
 
 class ChunkedContext(Context):
@@ -71,9 +79,9 @@ class ChunkedContext(Context):
         self._runs = ops.input("runs", 4, DType.I32)
 
     def attention(self, weights: Weights) -> Attend:
-        table, biases = self._positions(weights)
+        table = weights.once("positions", lambda: self._projected_positions(weights))
         positions = ChunkedRelativePositions(
-            table, biases, self._config.att_context_left, self._widest
+            table, self._query_biases(weights), self._config.att_context_left, self._widest
         )
 
         def attend(ops: Ops, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -108,8 +116,12 @@ class FullContext(Context):
 
     def attention(self, weights: Weights) -> Attend:
         config = self._config
-        projected, biases = self._positions(weights)
-        table = weights.executor.split_heads(projected, config.heads, compact=weights.quantised)
+
+        def pack() -> Matrix:
+            projected = self._projected_positions(weights)
+            return weights.executor.split_heads(projected, config.heads, compact=weights.quantised)
+
+        table, biases = weights.once("positions", pack), self._query_biases(weights)
         positions = RelativePositions(
             table, biases, self._reach, left=config.att_context_left, right=config.lookaheads[0]
         )
