@@ -30,9 +30,18 @@ TARGETS = {
     "windows-x86_64": ("Windows", "x86_64-windows-gnu", "baseline"),
     "wasi": ("Generic", "wasm32-wasi", "lime1+simd128+exception_handling+reference_types"),
 }
+THREADS = "+atomics+bulk_memory"  # what WASI's second build adds, for the modules with threads
 
 
 def build(name: str, output: Path, work: Path) -> None:
+    compile_and_install(name, "", output / name, work / name)
+    if name == "wasi":
+        compile_and_install(name, THREADS, output / name, work / "wasi-threads")
+        web = output / name / "web"
+        (web / "index.html").write_bytes(inlined("index.html", web))
+
+
+def compile_and_install(name: str, features: str, output: Path, work: Path) -> None:
     zig = find_spec("ziglang")
     programs = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     cmake, ninja = (shutil.which(program, path=programs) for program in ("cmake", "ninja"))
@@ -42,24 +51,22 @@ def build(name: str, output: Path, work: Path) -> None:
     settings = {
         "CMAKE_SYSTEM_NAME": system,
         "ZIG_TARGET": target,
-        "ZIG_CPU": cpu,
+        "ZIG_CPU": cpu + features,
         "ZIG_FOLDER": Path(zig.origin).parent.as_posix(),
         "CMAKE_MAKE_PROGRAM": ninja,
         "CMAKE_TOOLCHAIN_FILE": HERE / "zig.cmake",
-        "CMAKE_INSTALL_PREFIX": (output / name).resolve(),
+        "CMAKE_INSTALL_PREFIX": output.resolve(),
     }
     definitions = [f"-D{key}={value}" for key, value in settings.items()]
-    subprocess.run(
-        [cmake, "-S", HERE.parent, "-B", work / name, "-G", "Ninja", *definitions], check=True
-    )
-    subprocess.run([cmake, "--build", work / name, "--target", "install"], check=True)
-    if name == "wasi":
-        web = output / name / "web"
-        (web / "index.html").write_bytes(inlined("index.html", web))
+    subprocess.run([cmake, "-S", HERE.parent, "-B", work, "-G", "Ninja", *definitions], check=True)
+    subprocess.run([cmake, "--build", work, "--target", "install"], check=True)
 
 
 def inlined(name: str, web: Path) -> bytes:
-    """A file with those that it names inside it, so that the page also opens from a disk."""
+    """A file with those that it names inside it, so that the page also opens from a disk.
+
+    Only a name that starts with "./" is taken in.
+    """
     if name.endswith(".wasm"):
         return (web / name).read_bytes()
 
@@ -67,7 +74,7 @@ def inlined(name: str, web: Path) -> bytes:
         kind = b"application/wasm" if found[1].endswith(b".wasm") else b"text/javascript"
         return b'"data:%s;base64,%s"' % (kind, base64.b64encode(inlined(found[1].decode(), web)))
 
-    return re.sub(rb'"\./([\w.]+)"', link, (HERE.parent / "web" / name).read_bytes())
+    return re.sub(rb'"\./([\w.-]+)"', link, (HERE.parent / "web" / name).read_bytes())
 
 
 def main() -> None:

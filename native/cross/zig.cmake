@@ -23,6 +23,7 @@ elseif(CMAKE_SYSTEM_NAME STREQUAL "Darwin")
   set(CMAKE_INSTALL_NAME_TOOL unused)
 elseif(ZIG_TARGET MATCHES "wasi")
   string(APPEND CMAKE_CXX_FLAGS_INIT " -fexceptions -fwasm-exceptions -mllvm -wasm-use-legacy-eh=false")
+  string(APPEND CMAKE_CXX_FLAGS_INIT " -fno-threadsafe-statics")  # other threads run only kernels
   set(CMAKE_EXE_LINKER_FLAGS_INIT "-s -nostdlib++ -Wl,-z,stack-size=1048576")
   set(STAPES_CXX_RUNTIME ${CMAKE_CURRENT_LIST_DIR}/wasi_runtime.cmake)
 endif()

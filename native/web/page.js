@@ -42,10 +42,19 @@ function show({ segments }) {
 
 const options = () => ({ language: $("language").value, keywords: $("keywords").value });
 
+// The worker that is built into the page has only the plainest module, since a browser limits the
+// length of its address. One that the host serves can fetch the faster ones.
+async function workerScript() {
+  const hosted = new URL("worker.js", location);
+  const found = hosted.protocol.startsWith("http") && (await fetch(hosted).catch(() => {}));
+  const isScript = found?.ok && found.headers.get("Content-Type")?.includes("javascript");
+  return isScript ? hosted : new URL("./worker.js", import.meta.url);
+}
+
 async function loadModel(name, blob) {
   about = null;
   worker?.terminate(); // which gives the last model's memory back
-  worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
+  worker = new Worker(await workerScript(), { type: "module" });
   about = await ask("load", await blob.arrayBuffer());
   const choices = about.languages.length > 1 ? ["auto", ...about.languages.toSorted()] : about.languages;
   $("language").replaceChildren(...choices.map((code) => element("option", {}, code)));

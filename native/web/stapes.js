@@ -11,32 +11,81 @@ const OPTIONS = [
   "language", "keywords", "wordTimestamps", "segmentTimestamps", "translate", "beamSize", "vad", "chunkMs",
 ]; // the fields of stapes_options after its size, each of 4 bytes
 
+const MAX_THREADS = 8; // by default; the count of cores includes slow ones and hyperthreads
+const PAGES = { initial: 64, maximum: 65535 }; // of a shared memory, as the modules were linked
+
+// A module whose one function has an instruction of relaxed SIMD.
+const RELAXED = Uint8Array.of(
+  ...[0, 97, 115, 109, 1, 0, 0, 0, 1, 6, 1, 96, 1, 123, 1, 123, 3, 2, 1, 0],
+  ...[10, 11, 1, 9, 0, 32, 0, 32, 0, 253, 128, 2, 11],
+);
+
 // `exported` is a file from `stapes export`, as an ArrayBuffer or a view of one. `wasm` is the
-// bytes of stapes.wasm, which by default is fetched from beside this file.
-export async function load(exported, { wasm } = {}) {
+// bytes of a module. By default, the fastest that can run here is fetched from beside this file.
+export async function load(exported, { wasm, threads } = {}) {
   if (!(exported instanceof ArrayBuffer || ArrayBuffer.isView(exported))) {
     throw new StapesError("The model must be the bytes of an export, as an ArrayBuffer.");
   }
-  const library = await Library.start(wasm ?? (await fetchLibrary()));
-  const handle = library.borrowing((copy) =>
-    library.c.stapes_load_memory(copy(exported), exported.byteLength, 0),
-  );
-  return new Model(library, handle);
+  threads ??= Math.min(globalThis.navigator?.hardwareConcurrency ?? 1, MAX_THREADS);
+  if (!Number.isInteger(threads) || threads < 1 || threads > 256) {
+    throw new StapesError("threads must be a whole number from 1 to 256.");
+  }
+  const library = await (wasm ? Library.start(wasm, threads) : startFastest(threads));
+  try {
+    const handle = library.borrowing((copy) =>
+      library.c.stapes_load_memory(copy(exported), exported.byteLength, 1 + library.workers.length),
+    );
+    return new Model(library, handle);
+  } catch (error) {
+    library.stop();
+    throw error;
+  }
 }
 
-async function fetchLibrary() {
-  const response = await fetch(new URL("./stapes.wasm", import.meta.url));
-  if (!response.ok) throw new StapesError("stapes.wasm is missing. Put it beside stapes.js.");
-  return response.arrayBuffer();
+// A site may serve stapes.wasm alone, and a phone may refuse a shared memory.
+async function startFastest(threads) {
+  const relaxed = WebAssembly.validate(RELAXED);
+  const names = relaxed ? ["stapes-relaxed.wasm"] : [];
+  if (threads > 1 && globalThis.crossOriginIsolated) {
+    names.unshift(relaxed ? "stapes-threads-relaxed.wasm" : "stapes-threads.wasm");
+  }
+  for (const name of names) {
+    try {
+      return await Library.start(await fetchModule(name), threads);
+    } catch (error) {
+      console.info(`stapes: trying a slower module. ${error.message}`);
+    }
+  }
+  return Library.start(await fetchModule("./stapes.wasm"), 1);
 }
 
-// One instance of the module, with a memory of its own.
+async function fetchModule(name) {
+  const response = await fetch(new URL(name, import.meta.url));
+  if (response.ok) return response.arrayBuffer();
+  throw new StapesError(`${name.split("/").pop()} is missing. Put it beside stapes.js.`);
+}
+
+// Resolves to a worker that is ready to be a thread, or to nothing if it cannot start.
+function startWorker(module, memory) {
+  return new Promise((resolve) => {
+    const worker = new Worker(new URL("thread.js", import.meta.url));
+    worker.onmessage = worker.onerror = ({ data }) => resolve(data ? worker : worker.terminate());
+    worker.postMessage({ module, memory });
+  }).catch(() => {});
+}
+
+// One instance of a module, with a memory of its own, and workers if the module has threads.
 class Library {
-  static async start(wasm) {
+  workers = [];
+  handles = 0;
+
+  static async start(wasm, threads) {
     if (!WebAssembly.validate(wasm)) {
       throw new StapesError("This browser lacks WebAssembly's SIMD or its exceptions. Update it.");
     }
-    const library = new Library();
+    const [library, module] = [new Library(), await WebAssembly.compile(wasm)];
+    const isShared = WebAssembly.Module.imports(module).some(({ kind }) => kind === "memory");
+    const memory = isShared ? new WebAssembly.Memory({ ...PAGES, shared: true }) : undefined;
     const system = {
       clock_time_get(_clock, _precision, result) {
         library.view.setBigUint64(result, BigInt(Math.round(1e6 * performance.now())), true);
@@ -45,9 +94,22 @@ class Library {
     };
     const noFiles = () => 8; // WASI's "bad file descriptor"
     const wasi_snapshot_preview1 = new Proxy(system, { get: (own, name) => own[name] ?? noFiles });
-    library.c = (await WebAssembly.instantiate(wasm, { wasi_snapshot_preview1 })).instance.exports;
+    let started = 0;
+    const start_thread = (state, stackTop) => {
+      library.workers[started++].postMessage({ state, stackTop });
+    };
+    const imports = { wasi_snapshot_preview1, stapes: { start_thread }, env: { memory } };
+    library.c = { memory, ...(await WebAssembly.instantiate(module, imports)).exports };
     library.c._initialize();
+    if (isShared) {
+      const workers = Array.from({ length: threads - 1 }, () => startWorker(module, memory));
+      library.workers = (await Promise.all(workers)).filter(Boolean);
+    }
     return library;
+  }
+
+  stop() {
+    this.workers.splice(0).forEach((worker) => worker.terminate());
   }
 
   get view() {
@@ -56,7 +118,7 @@ class Library {
 
   text(pointer) {
     const bytes = new Uint8Array(this.c.memory.buffer, pointer >>> 0);
-    return new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes.subarray(0, bytes.indexOf(0)));
+    return new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes.slice(0, bytes.indexOf(0)));
   }
 
   // `use` is given a function that copies bytes into the module. They are freed when it returns.
@@ -107,6 +169,7 @@ class Handle {
   constructor(library, handle) {
     this.library = library;
     this.#handle = handle;
+    if (handle) library.handles += 1;
     const error = library.c.stapes_last_error(handle);
     if (!error) return;
     const message = library.text(error);
@@ -128,8 +191,11 @@ class Handle {
   }
 
   free() {
+    if (!this.#handle) return;
     this.library.c.stapes_free(this.#handle);
     this.#handle = 0;
+    this.library.handles -= 1;
+    if (this.library.handles === 0) this.library.stop(); // a stream may outlive its model
   }
 }
 

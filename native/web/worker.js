@@ -6,7 +6,10 @@ let model, stream;
 
 const actions = {
   async load(bytes) {
-    model = await load(bytes);
+    const loaded = await load(bytes);
+    stream?.free();
+    model?.free(); // which ends its threads
+    model = loaded;
     return model.describe();
   },
   transcribe: (samples, options) => model.transcribe(samples, options),

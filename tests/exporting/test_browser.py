@@ -1,8 +1,10 @@
 """The JavaScript module and its page, in headless Chromium."""
 
+import re
 import shutil
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 
 import numpy as np
@@ -40,13 +42,22 @@ def page(browser):
     assert faults == []
 
 
+class Host(SimpleHTTPRequestHandler):
+    def end_headers(self):
+        if Path(self.directory, "isolated").exists():
+            self.send_header("Cross-Origin-Opener-Policy", "same-origin")
+            self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
+        super().end_headers()
+
+
 @pytest.fixture
 def hosted(web, tmp_path):
-    """The address of a static host for `tmp_path`, which starts with the build's files."""
+    """The address of a static host for `tmp_path`, which starts with the build's files.
+
+    Its pages are cross-origin isolated if it has a file called "isolated".
+    """
     shutil.copytree(web, tmp_path, dirs_exist_ok=True)
-    with ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    ) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Host, directory=tmp_path)) as server:
         Thread(target=server.serve_forever).start()
         yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()
@@ -56,7 +67,7 @@ def hosted(web, tmp_path):
 def with_model(page, hosted, export, place, tmp_path):
     """Opens the page beside a model, and runs a script on `model` and `samples`."""
 
-    def run(name, samples, script):
+    def run(name, samples, script, options='{ wasm: await bytes("stapes.wasm") }'):
         shutil.copy(place / export(name)[0], tmp_path / "model.stapes")
         samples.tofile(tmp_path / "clip")
         page.goto(hosted)
@@ -64,7 +75,7 @@ def with_model(page, hosted, export, place, tmp_path):
         return page.evaluate(f"""async () => {{
             const {{ load }} = await import("./stapes.js");
             const bytes = (name) => fetch(name).then((response) => response.arrayBuffer());
-            const model = await load(await bytes("model.stapes"));
+            const model = await load(await bytes("model.stapes"), {options});
             const samples = new Float32Array(await bytes("clip"));
             {script}
         }}""")
@@ -120,6 +131,68 @@ def test_it_streams_embeds_and_names_its_errors(with_model, export):
     causes = ["finished", "Float32Array", "not an export", "no option beam_size", "'xx'", "freed"]
     for error, cause in zip(errors, causes, strict=True):
         assert (error.startswith("StapesError: "), cause in error) == (True, True), error
+
+
+@pytest.mark.parametrize(
+    ("is_isolated", "missing", "isa", "threads"),
+    [
+        (False, "none", "relaxed", 1),
+        (True, "none", "relaxed", 3),
+        (True, "thread.js", "relaxed", 1),
+        (True, "stapes-threads*", "relaxed", 1),
+        (True, "stapes-*", "simd128", 1),
+        (True, "worker.js", "relaxed", 3),  # the page then uses the one that is built into it
+    ],
+)
+def test_it_takes_the_fastest_module_that_it_can(
+    with_model, tmp_path, is_isolated, missing, isa, threads
+):
+    text, samples, _ = digits.held_out()[1]
+    if is_isolated:
+        (tmp_path / "isolated").touch()
+    for file in tmp_path.glob(missing):
+        file.unlink()
+    script = "return [model.describe(), model.transcribe(samples).text]"
+    about, got = with_model("whistle", samples, script, "{ threads: 3 }")
+    assert (about["isa"], about["threads"], got) == (isa, threads, text)
+
+
+@pytest.mark.parametrize("suffix", ["", "-relaxed"])
+def test_threads_change_no_bit_and_end_with_the_last_handle(with_model, tmp_path, suffix):
+    (tmp_path / "isolated").touch()
+    script = f"""
+        const wasm = await bytes("stapes-threads{suffix}.wasm");
+        const terminate = Worker.prototype.terminate;
+        let ended = 0;
+        Worker.prototype.terminate = function () {{ ended += 1; terminate.call(this); }};
+        const other = await load(await bytes("model.stapes"), {{ wasm, threads: 3 }});
+        const values = [model, other].map((each) => [...each.embed(samples).values]);
+        await new Promise((resolve) => setTimeout(resolve, 50));  // so that the threads sleep
+        const stream = other.stream(), counts = [];
+        other.free();
+        counts.push(ended);
+        stream.feed(samples);
+        const {{ text }} = stream.finish();
+        stream.free();
+        counts.push(ended);
+        const error = await load(samples, {{ wasm, threads: 3 }}).catch(String);
+        return [values, text, [...counts, ended], error];
+    """
+    text, samples, _ = digits.held_out()[1]
+    options = f'{{ wasm: await bytes("stapes{suffix}.wasm") }}'
+    (alone, together), got, ended, error = with_model("nemotron", samples, script, options)
+    assert (together, got, ended, "not an export" in error) == (alone, text, [0, 2, 4], True)
+
+
+@pytest.mark.hub
+def test_relaxed_simd_gives_whispers_transcript(with_model, export):
+    samples = read_all(needs.shared("speech", "long", "audio", "jfk.wav"))
+    got = with_model("whisper-tiny", samples, "return model.transcribe(samples).text", "{}")
+    assert words(got) == words(in_python(export, "whisper-tiny").transcribe(samples).text)
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
 
 
 def choose(page, name, file_name, data):
