@@ -29,11 +29,20 @@ import stapes
 
 SECONDS, STEPS = 10, 30
 RUN_WASI = Path(__file__).parents[1] / "native" / "cross" / "run_wasi.py"
-IN_CHROMIUM = """async (rounds) => {
+MODULES = ["stapes", "stapes-relaxed", "stapes-threads", "stapes-threads-relaxed"]
+ISOLATED = {
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Embedder-Policy": "require-corp",
+}
+IN_CHROMIUM = """async ([names, threads, rounds]) => {
   const { load } = await import("./stapes.js");
   const bytes = (name) => fetch(name).then((response) => response.arrayBuffer());
-  const [model, samples] = [await load(await bytes("short.stapes")), await bytes("clip.f32")];
-  return Array.from({ length: rounds }, () => model.transcribe(new Float32Array(samples)));
+  const [exported, clip, models] = [await bytes("short.stapes"), await bytes("clip.f32"), []];
+  for (const name of names) {
+    models.push(await load(exported, { wasm: await bytes(`${name}.wasm`), threads }));
+  }
+  const round = () => models.map((model) => model.transcribe(new Float32Array(clip)));
+  return Array.from({ length: 2 + rounds }, round).slice(2); // once the compiler has warmed up
 }"""
 
 
@@ -103,21 +112,24 @@ def native(args, folder, samples, targets):
     targets.at_least("Speed of a call, over Python's", theirs / ours, 1)
 
 
-def in_chromium(folder, rounds):
+def in_chromium(folder, threads, rounds):
+    """Each module's results, taken in turns on a page that is cross-origin isolated."""
     from playwright.sync_api import sync_playwright
 
     def serve(route):
         name = route.request.url.rpartition("/")[2]
-        route.fulfill(path=folder / name) if name else route.fulfill(content_type="text/html")
+        content = {"path": folder / name} if name else {"content_type": "text/html"}
+        route.fulfill(headers=ISOLATED, **content)
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), chromium_sandbox=os.geteuid() != 0
         )
         page = browser.new_page()
-        page.route("**", serve)
+        page.context.route("**", serve)
         page.goto("http://localhost/")
-        return page.evaluate(IN_CHROMIUM, rounds)
+        results = zip(*page.evaluate(IN_CHROMIUM, [MODULES, threads, rounds]), strict=True)
+        return {f"Chromium, {name}.wasm": x for name, x in zip(MODULES, results, strict=True)}
 
 
 def webassembly(args, folder, samples, targets):
@@ -137,14 +149,14 @@ def webassembly(args, folder, samples, targets):
         "short.stapes",
     ]
     lines = subprocess.check_output([*command, *["clip.wav"] * rounds], cwd=folder).splitlines()
-    for name, results in (
-        ("Wasmtime", [*map(json.loads, lines)]),
-        ("Chromium", in_chromium(folder, rounds)),
-    ):
+    runs = {"Wasmtime": [*map(json.loads, lines)], **in_chromium(folder, args.threads, rounds)}
+    print("\n| | First token (ms) | Steps (ms) | Times real time |\n|---|---:|---:|---:|")
+    for name, results in runs.items():
         first = median(x["ttft_ms"] for x in results) / 1000
         steps = median((STEPS + 1) / x["decode_tps"] for x in results)  # the first token takes none
-        print(f"{name}: {1000 * first:.0f} ms to the first token, then {1000 * steps:.0f} ms.")
-        targets.at_least(f"{name}, times real time", SECONDS / (first + steps), 20)
+        speed = SECONDS / (first + steps)
+        print(f"| {name} | {1000 * first:.0f} | {1000 * steps:.0f} | {speed:.1f} |")
+    targets.at_least(f"{name}, times real time", speed, 30)
 
 
 def main():

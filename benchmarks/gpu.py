@@ -6,6 +6,7 @@ It writes its own stand-in, unless `--model` names a file. Exits with 1 if a tar
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -59,15 +60,25 @@ def main():
     args, targets = parser.parse_args(), Targets()
     samples = np.resize(read_all(SAMPLE), round(16000 * args.seconds))
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["STAPES_CACHE"] = folder
         path = args.model or stand_in(folder, args.quant)
         backends = ("cpu", "gpu" if args.device is None else f"gpu:{args.device}")
-        models = [stapes.load(path, backend=backend) for backend in backends]
-    print("| Back end | Offline | Streamed, R = 1 | Offline, by stage |\n|---|---:|---:|---|")
-    for model in models:
+        models, loads = [], []
+        for backend in backends:
+            stapes.load(path, backend=backend)  # the CPU packs its weights the first time
+            began = perf_counter()
+            models.append(stapes.load(path, backend=backend))
+            models[-1].transcribe(samples[: 5 * 16000])
+            loads.append(perf_counter() - began)
+        print(f"The back end auto takes {stapes.load(path).executor.name}.\n")
+    print("| Back end | Loading and a first 5 s | Offline | Streamed, R = 1 | Offline, by stage |")
+    print("|---|---:|---:|---:|---|")
+    for model, load in zip(models, loads, strict=True):
         offline, streamed, shares = measure(model, samples, args.rounds)
         stages = ", ".join(f"{stage} {share:.0%}" for stage, share in shares.items())
+        name = f"{model.executor.name}, {model.executor.threads} threads"
         print(
-            f"| {model.executor.name} | {offline:.1f}x | {streamed:.1f}x | {stages} |", flush=True
+            f"| {name} | {load:.2f} s | {offline:.1f}x | {streamed:.1f}x | {stages} |", flush=True
         )
     on_cpu, on_gpu = (model.embed(samples[: 5 * 16000]) for model in models)
     error = np.linalg.norm(on_gpu - on_cpu) / np.linalg.norm(on_cpu)

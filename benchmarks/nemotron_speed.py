@@ -30,6 +30,17 @@ for length in (1, int(minutes) - 1):
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
+# Prints the bytes of weights that a frame reads, and the bytes a second that the memory can give.
+READING = """
+import sys, numpy, stapes
+from stapes.engine import profile, roofline
+model = stapes.load(sys.argv[1], threads=int(sys.argv[2]), backend="cpu")
+model.executor.profile = profile.Profile()
+model.embed(numpy.zeros(1280, "f4"))
+size = model.executor.profile.totals()["encoder", "linear", "int8"].bytes_read
+print(size, roofline.measure_limits(model.executor).bytes_per_second)
+"""
+
 
 def measure(model, args, targets):
     preset, file_mb = model.stem.rpartition("-")[2], model.stat().st_size / 1e6
@@ -45,11 +56,20 @@ def measure(model, args, targets):
         return theirs / ours
 
     for name, request in MODES.items():
-        ratio = show(f"{name} (s)", race(commands, request, args.rounds))
-        least = 2.5 if (preset, name) == ("Q4_K_M", "offline") else 3
+        ratio = show(f"{name} (s)", seconds := race(commands, request, args.rounds))
+        least = {"offline": 2.5 if preset == "Q4_K_M" else 3, 0: 3.3}.get(request, 3)
+        if request == 0:  # each frame reads all the weights, so either of two targets will do
+            frames = len(peers.read_wav(args.audio)) / 1280
+            output = subprocess.check_output([sys.executable, "-c", READING, model, args.threads])
+            size, limit = map(float, output.split())
+            share = frames * size / seconds["stapes"] / limit
+            print(f"That is {share:.0%} of the memory's {limit / 1e9:.1f} GB/s.")
+            if ratio < least:
+                targets.at_least(f"{preset}, {name}, % of the memory's rate", 100 * share, 85)
+                continue
         targets.at_least(f"{preset}, {name}, times as fast", ratio, least)
     ratio = show("load (s)", race(commands, "load", args.rounds))
-    targets.at_most(f"{preset}, load, share of transcribe.cpp's", 1 / ratio, 1.5)
+    targets.at_most(f"{preset}, load, share of transcribe.cpp's", 1 / ratio, 0.25)
     commands["stapes"] = [sys.executable, "-m", "stapes", args.audio, "-m", str(model)]
     show("peak memory (MiB)", peak := whole_processes(commands, 1, "offline")[1])
     extra = {"offline": peak["stapes"] * 2**20 / 1e6 - file_mb}

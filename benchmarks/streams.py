@@ -1,6 +1,6 @@
 """Many live streams of Nemotron beside transcribe.cpp, and the others streamed beside offline.
 
-    python benchmarks/streams.py nemotron AUDIO.wav MODEL.gguf [--streams 12 16 20]
+    python benchmarks/streams.py nemotron AUDIO.wav MODEL.gguf [--streams 16 24 32]
     python benchmarks/streams.py whisper MANIFEST [--model whisper-base]
     python benchmarks/streams.py parakeet MANIFEST [--model auto]
 
@@ -62,8 +62,8 @@ def nemotron(args, targets):
         share = 100 * np.mean(delays <= CHUNK_SECONDS)
         figures = (f"{1000 * x:.0f}" for x in np.percentile(delays, [50, 95, 100]))
         print("", streams, *figures, f"{share:.1f}%", "", sep=" | ", flush=True)
-        if streams == 12:
-            targets.at_least("12 streams, % of chunks within a chunk's time", share, 95)
+        if streams == 24:
+            targets.at_least("24 streams, % of chunks within a chunk's time", share, 95)
 
     peer = {
         "peer": [
@@ -146,7 +146,7 @@ def main():
     mode = modes.add_parser("nemotron")
     mode.add_argument("audio")
     mode.add_argument("file")
-    mode.add_argument("--streams", type=int, nargs="+", default=[12, 16, 20])
+    mode.add_argument("--streams", type=int, nargs="+", default=[16, 24, 32])
     mode.set_defaults(run=nemotron)
     mode = modes.add_parser("whisper")
     mode.add_argument("manifest")

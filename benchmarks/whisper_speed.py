@@ -17,6 +17,8 @@ import peers
 from racing import race, whole_processes
 from targets import Targets
 
+MIN_RATIOS = {"whisper-base": 4, "whisper-large-v3-turbo": 3}  # greedy, against faster-whisper
+
 # CTranslate2 multiplies through MKL or oneDNN, each of which chooses its own instructions.
 AVX2_ONLY = {
     "STAPES_ISA": "avx2",
@@ -36,6 +38,8 @@ def measure(args, scratch):
         for engine, model in models.items()
     }
     pair = {engine: every[engine] for engine in ("stapes", "faster-whisper")}
+    if args.greedy_only:
+        return {"Greedy (s)": race(pair, 1, args.rounds)}
     rows = {"Greedy (s)": race(every, 1, args.rounds), "Beam 5 (s)": race(pair, 5, args.rounds)}
     if os.uname().machine == "x86_64":
         rows["Greedy, AVX2 forced (s)"] = race(pair, 1, args.rounds, AVX2_ONLY)
@@ -51,8 +55,10 @@ def main():
     parser.add_argument("--model", default="whisper-base")
     parser.add_argument("--threads", default="2")
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--greedy-only", action="store_true", help="and only faster-whisper")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        rows = measure(parser.parse_args(), Path(scratch))
+        rows = measure(args, Path(scratch))
 
     print("| | stapes Q8_0 | faster-whisper int8 | transcribe.cpp Q8_0 |\n|---|---:|---:|---:|")
     targets = Targets()
@@ -63,7 +69,8 @@ def main():
         if most := {"Whole process": 0.6, "Peak memory": 0.75}.get(label):
             targets.at_most(f"{label}, share of faster-whisper's", share, most)
         else:
-            targets.at_least(f"{label}, times as fast", 1 / share, 1 if "AVX2" in label else 2)
+            least = MIN_RATIOS.get(args.model, 2) if label == "Greedy" else 2
+            targets.at_least(f"{label}, times as fast", 1 / share, 1 if "AVX2" in label else least)
     sys.exit(targets.report())
 
 

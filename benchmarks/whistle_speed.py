@@ -14,6 +14,7 @@ from statistics import median
 from time import perf_counter
 
 import numpy as np
+from limits import vector_limits
 from peers import read_wav
 from racing import whole_processes
 from targets import Targets
@@ -21,7 +22,6 @@ from targets import Targets
 import stapes
 from stapes.audio import SAMPLE_RATE
 from stapes.engine.batcher import Batcher
-from stapes.engine.roofline import measure_limits
 from stapes.engine.sequences import Sequences
 from stapes.registry.loading import load_file
 
@@ -84,15 +84,15 @@ def main():
     clips = {seconds: np.resize(samples, seconds * SAMPLE_RATE) for seconds in (5, 10, 30)}
     runs = [[one_run(recognizer, clip) for clip in clips.values()] for _ in range(args.rounds)]
     medians = dict(zip(clips, np.median(runs, 0), strict=True))
-    peak = measure_limits(model.executor).int8_macs_per_second
+    peak = vector_limits(args.threads).int8_macs_per_second
 
     print(f"\nThe int8 peak is {peak / 1e9:.0f} GMAC/s.\n")
     print("| Audio (s) | First token (ms) | Steps a second |\n|---:|---:|---:|")
     for seconds, (first, step) in medians.items():
         print(f"| {seconds} | {1000 * first:.1f} | {1 / step:.0f} |")
     first, step = medians[10]
-    targets.at_least("First token, % of the peak", 100 * first_token_macs(10) / first / peak, 25)
-    targets.at_least("A step of 5 beams, % of the peak", 100 * STEP_MACS / step / peak, 20)
+    targets.at_least("First token, % of the peak", 100 * first_token_macs(10) / first / peak, 40)
+    targets.at_least("A step of 5 beams, % of the peak", 100 * STEP_MACS / step / peak, 25)
     growth = round(first_token_macs(30) / first_token_macs(5), 2)
     targets.at_most("First token, 30 s over 5 s", medians[30][0] / medians[5][0], growth)
     sys.exit(targets.report())
