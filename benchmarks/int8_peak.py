@@ -1,6 +1,6 @@
 """Sets the int8 products of Parakeet's encoder against each instruction set's own peak.
 
-    python benchmarks/kernels.py AUDIO.wav [--isas avx2 ...] [--threads 2] [--rounds 7]
+    python benchmarks/int8_peak.py AUDIO.wav [--isas avx2 ...] [--threads 2] [--rounds 7]
 
 The peak is a loop of nothing but a tile's multiplications. It takes turns with the model, and both
 figures are the best round's. A layer's time includes quantising its input, and its activation and
