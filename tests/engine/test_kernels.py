@@ -79,7 +79,7 @@ def test_packing_moves_no_weight_by_more_than_its_rounding(executor, dtype):
     exact = stored.floats()
     halves = np.linalg.norm(exact.reshape(96, 8, 8, 2, 2), axis=(2, 4))
     unit = np.maximum(np.abs(exact).max(1) / 122, halves.max((1, 2)) / 235)  # see pack.h
-    units = {DType.Q8_0: 0.5, DType.Q6_K: 1, DType.Q5_K: 1.5, DType.Q4_K: 4.5 * 1.5}[dtype]
+    units = {DType.Q8_0: 0.5, DType.Q6_K: 1, DType.Q5_K: 1.5, DType.Q4_K: 1.6}[dtype]
     assert (np.abs(as_packed(executor, stored) - exact).max(1) <= units * unit).all()
 
 

@@ -83,9 +83,9 @@ struct KQuant {
   static constexpr bool kInteger = true, kHasCentre = Bits < 6;
   static constexpr int kPanel = kIntPanel, kDepth = kGroup, kMiddle = 1 << (Bits - 1);
 
-  // A step has this many bits after the point. With none, expanding takes half the instructions,
-  // and the error is still a small part of what 4 bits have already.
-  static constexpr int kFractionBits = Bits == 4 && kLargestWeight == 127 ? 0 : Bits - 1;
+  // A step has this many bits after the point. Whole steps would expand in half the instructions,
+  // but add half a point to the word error rate of whisper-base in Q4_K_M.
+  static constexpr int kFractionBits = Bits - 1;
 
   // Each byte of plane p < 4 holds the low nibbles of steps 2p and 2p + 1.
   // The bits above those follow, step after step, in the planes from 4 on.
@@ -114,29 +114,23 @@ struct KQuant {
     }
   }
 
-  // own code * slope + base, in 16-bit words. A word holds two whole codes, or one with a fraction.
+  // own code * slope + base, in 16-bit words whose high byte is the int8 code.
   struct Line {
     Line() = default;
     STAPES_INLINE Line(F32 step, F32 centre) {
       const auto in_both_words = [](F32 x) {
         return (to_nearest(x) & splat_int(0xFFFF)) | to_nearest(x) << 16;
       };
-      constexpr float kOne = kFractionBits ? 256 : 257, kHalf = kFractionBits ? 128 : 0;
       constexpr float kPerStep = 1.0f / (1 << kFractionBits);
       const F32 lowest = mul_add(step, splat(-kMiddle * kPerStep), centre);
-      slope = in_both_words(kFractionBits ? step * splat(256 * kPerStep) : step);
-      base = in_both_words(mul_add(lowest, splat(kOne), splat(kUnsigned * kOne + kHalf)));
+      slope = in_both_words(step * splat(256 * kPerStep));
+      base = in_both_words(mul_add(lowest, splat(256), splat(kUnsigned * 256 + 128)));
     }
 
     STAPES_INLINE I32 operator()(I32 own) const {
       const I32 low = splat_int(0x00FF00FF), high = splat_int(int32_t(0xFF00FF00));
-      I32 codes;
-      if constexpr (kFractionBits == 0) {
-        codes = mul_add_words(own, slope, base);
-      } else {
-        codes = (mul_add_words(own & low, slope, base) >> 8 & low) |
-                (mul_add_words(own >> 8 & low, slope, base) & high);
-      }
+      const I32 codes = (mul_add_words(own & low, slope, base) >> 8 & low) |
+                        (mul_add_words(own >> 8 & low, slope, base) & high);
       return kByteOffset ? codes : codes ^ splat_int(int32_t(0x80808080));
     }
 

@@ -123,26 +123,6 @@ inline void store_rounded(int8_t* p, F32 values) {
   for (int i = 0; i < kLanes; ++i) p[i] = int8_t(whole[i]);
 }
 
-// Tries scales from `least` up, and returns the one of which the blocks' steps are most nearly
-// whole multiples.
-inline F32 fit_whole_steps(const F32 (&factors)[kGroup / kBlock][2], F32 least) {
-  constexpr int kTrials = 32;
-  const F32 increment = least * splat(0.5f / kTrials);
-  F32 best = splat(-INFINITY);  // the least error, negated, with its trial in the lowest bits
-  for (int trial = 0; trial < kTrials; ++trial) {
-    const F32 scale = mul_add(increment, splat(float(trial)), least), inverse = splat(1) / scale;
-    F32 error = splat(-1e-6f);
-    for (const auto& block : factors) {
-      const F32 step = block[0] * inverse, miss = step - to_float(to_nearest(step));
-      error = error - miss * miss;
-    }
-    const F32 size = splat(1 + 0.5f / kTrials * float(trial));
-    best = max(as_float((as_bits(error * size * size) & splat_int(-kTrials)) | splat_int(trial)),
-               best);
-  }
-  return mul_add(increment, to_float(as_bits(best) & splat_int(kTrials - 1)), least);
-}
-
 // Replaces the file's factors of one vector of outputs by a scale and the steps that expand to
 // int8.
 template <int Bits>
@@ -170,8 +150,7 @@ void fit_factors(typename KQuant<Bits>::Group& group, int lane, F32 outer, F32 o
   }
   // Rounding the step, the centre and the result each add to a code's error.
   constexpr float kError = 0.5f * Format::kMiddle / kPerStep + (Format::kHasCentre ? 1 : 0.5f);
-  F32 scale = max(find_scale(values, kGroup, kError + 0.01f), steepest * splat(1.0f / 127));
-  if constexpr (Format::kFractionBits == 0) scale = fit_whole_steps(factors, scale);
+  const F32 scale = max(find_scale(values, kGroup, kError + 0.01f), steepest * splat(1.0f / 127));
   store(group.scale + lane, mul_add(outer + outer_minimum, splat(0), scale));  // keeps a NaN
   for (int b = 0; b < kBlocks; ++b) {
     for (int k = 0; k < 2; ++k) {
