@@ -2,14 +2,13 @@
 
 from functools import cached_property
 
-from stapes.engine.cpu import CpuExecutor
+from stapes.engine.cpu import CpuBackedExecutor, CpuExecutor
 from stapes.engine.executor import Executor, Stage
-from stapes.engine.profile import Profile
-from stapes.engine.program import Matrix, Program, Tensor
+from stapes.engine.program import Matrix, Program
 from stapes.engine.storage import Stored
 
 
-class AutoExecutor(Executor):
+class AutoExecutor(CpuBackedExecutor):
     """Holds a CPU and a GPU for each model to choose from. What it is given runs on the CPU."""
 
     def __init__(self, cpu: CpuExecutor) -> None:
@@ -22,19 +21,8 @@ class AutoExecutor(Executor):
 
         return create(self.cpu, None, required=False)
 
-    @property
-    def profile(self) -> Profile | None:
-        return self.cpu.profile
-
-    @profile.setter
-    def profile(self, profile: Profile | None) -> None:
-        self.cpu.profile = profile
-
     def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
         return self.cpu.matrix(stored, compact)
-
-    def product(self, x: Tensor, stored: Stored) -> Tensor:
-        return self.cpu.product(x, stored)
 
     def compile(self, program: Program) -> Stage:
         return self.cpu.compile(program)

@@ -14,6 +14,7 @@ from stapes.engine.fusion import fuse
 from stapes.engine.memory import Arena, Bytes, aligned
 from stapes.engine.ops import Linear, Ops
 from stapes.engine.plans import ArraySpec, Plan, Planner
+from stapes.engine.profile import Profile
 from stapes.engine.program import Matrix, Program, Tensor
 from stapes.engine.storage import Array, DType, Stored
 from stapes.errors import EngineError, require_count
@@ -117,6 +118,23 @@ class CpuExecutor(Executor):
         except Empty:
             return aligned(size)
         return workspace if len(workspace) >= size else aligned(size)
+
+
+class CpuBackedExecutor(Executor):
+    """An executor that has a CPU beside it, which keeps its profile and computes its constants."""
+
+    cpu: CpuExecutor
+
+    @property
+    def profile(self) -> Profile | None:
+        return self.cpu.profile
+
+    @profile.setter
+    def profile(self, profile: Profile | None) -> None:
+        self.cpu.profile = profile
+
+    def product(self, x: Tensor, stored: Stored) -> Tensor:
+        return self.cpu.product(x, stored)
 
 
 def to_pack(stored: Stored, compact: bool) -> tuple[Stored, DType]:

@@ -49,7 +49,8 @@ def packed_bytes() -> int:
 
 def is_packed(source: Path) -> bool:
     """Whether the processes that load this model will share one copy of its weights."""
-    digest = _known_digest(source, _state(source)) if _is_wanted(_state(source)) else None
+    state = _state(source)
+    digest = _known_digest(source, state) if _is_wanted(state) else None
     return bool(digest and any(packed_folder().glob(f"{digest[:32]}.*.packed")))
 
 

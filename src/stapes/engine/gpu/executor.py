@@ -8,12 +8,11 @@ from functools import cache
 from time import perf_counter
 from typing import TypeVar
 
-from stapes.engine.cpu import CpuExecutor
+from stapes.engine.cpu import CpuBackedExecutor, CpuExecutor
 from stapes.engine.executor import Executor, Stage, bind
 from stapes.engine.gpu.link import Adapter, GpuFailure, Link
 from stapes.engine.gpu.lowering import Lowering
 from stapes.engine.gpu.stage import GpuProgram, GpuStage
-from stapes.engine.profile import Profile
 from stapes.engine.program import Instruction, Matrix, Program, Tensor
 from stapes.engine.storage import Array, Stored
 from stapes.errors import EngineError
@@ -25,7 +24,7 @@ log = logging.getLogger("stapes.gpu")  # its own, since -q hides this warning
 ENCODERS = ("stem", "encoder")  # a decoder's steps are too small to be worth the round trip
 
 
-class GpuExecutor(Executor):
+class GpuExecutor(CpuBackedExecutor):
     """Runs the programs named in `stages` on a GPU, and the others on `cpu`.
 
     With `required`, a failure of the GPU is an error. Otherwise it is one warning. A matrix is not
@@ -49,21 +48,10 @@ class GpuExecutor(Executor):
         self._packed: dict[Tensor, Matrix] = {}
         self._lock, self._has_failed = threading.RLock(), False
 
-    @property
-    def profile(self) -> Profile | None:
-        return self.cpu.profile
-
-    @profile.setter
-    def profile(self, profile: Profile | None) -> None:
-        self.cpu.profile = profile
-
     def matrix(self, stored: Stored, compact: bool = False) -> Matrix:
         matrix = Matrix(stored.shape[0], stored.shape[1], stored.dtype)
         self._stored[matrix] = stored, compact
         return matrix
-
-    def product(self, x: Tensor, stored: Stored) -> Tensor:
-        return self.cpu.product(x, stored)
 
     def compile(self, program: Program) -> Stage:
         matrices = {x for op in program.instructions for x in op.operands if isinstance(x, Matrix)}
